@@ -1,0 +1,171 @@
+// Package cli is the command line. It only presents.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"nightload/internal/etl"
+	"nightload/internal/loader"
+	"nightload/internal/project"
+)
+
+// version is set by release builds.
+var version string
+
+// app holds the flags that every command takes.
+type app struct {
+	config string
+	json   bool
+}
+
+// Main runs the command line and returns the exit status.
+func Main() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal kills
+	// A closed pipe must not kill a load; unlike Ignore, this is not inherited by child programs.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	a := &app{}
+	root := &cobra.Command{
+		Use:           "nightload",
+		Short:         "Load a PostgreSQL warehouse from a folder of SQL files",
+		Version:       buildVersion(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().StringVar(&a.config, "config", "config.toml", "the project's config `file`")
+	root.AddCommand(a.commands()...)
+	started := false // an error before that is one in the call
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := cmd.ValidateRequiredFlags()
+		started = err == nil
+		return err
+	}
+	cmd, err := root.ExecuteContextC(ctx)
+	if err != nil && !started {
+		err = project.Invalid(fmt.Errorf("%w\nSee \"%s --help\".", err, cmd.CommandPath())) //nolint:staticcheck // two lines for a terminal
+	}
+	if _, shown := errors.AsType[loader.Reported](err); err != nil && !shown {
+		fmt.Fprintln(os.Stderr, plain(err.Error()))
+	}
+	return exitStatus(err)
+}
+
+func (a *app) commands() []*cobra.Command {
+	return []*cobra.Command{a.runCommand(), a.verifyCommand(), a.logCommand(), a.migrateCommand(), a.watermarkCommand(),
+		a.initCommand(), a.shellCommand(), a.downCommand()}
+}
+
+func exitStatus(err error) int {
+	_, invalid := errors.AsType[project.InvalidError](err)
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, etl.ErrBusy):
+		return 3
+	case invalid:
+		return 2
+	}
+	return 1
+}
+
+func buildVersion() string {
+	if info, ok := debug.ReadBuildInfo(); version == "" && ok {
+		return info.Main.Version
+	}
+	return version
+}
+
+// group is a command that only holds others.
+func group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
+		return project.Invalid(errors.New(strings.TrimSpace(cmd.UsageString())))
+	}}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// reports gives a command the --json flag.
+func (a *app) reports(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVar(&a.json, "json", false, "print the result as JSON")
+	return cmd
+}
+
+// call is the flags that choose steps and parameters.
+type call struct {
+	loader.Options
+	params []string
+}
+
+func (a *app) selectFlag(cmd *cobra.Command, c *call) {
+	cmd.Flags().StringArrayVarP(&c.Select, "select", "s", nil, "`steps`: dwh.orders, marts.*, tag:sales, +STEP (with what it needs) or STEP+ (with what needs it)")
+	_ = cmd.RegisterFlagCompletionFunc("select", a.completeSteps)
+}
+
+func paramFlag(cmd *cobra.Command, c *call) {
+	cmd.Flags().StringArrayVarP(&c.params, "param", "p", nil, "a parameter, as `name=value`")
+}
+
+func (a *app) completeSteps(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	p, err := project.Load(a.config)
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveError
+	}
+	return project.StepNames(p.Steps), cobra.ShellCompDirectiveNoFileComp
+}
+
+func (c *call) parseParams() error {
+	c.Params = project.Params{}
+	for _, pair := range c.params {
+		name, value, ok := strings.Cut(pair, "=")
+		if !ok || name == "" {
+			return project.Invalid(fmt.Errorf("--param takes name=value, not %q", pair))
+		}
+		c.Params[name] = value
+	}
+	return nil
+}
+
+// withRequest checks the project and the call, and only then connects.
+func (a *app) withRequest(ctx context.Context, c *call, fn func(*loader.Loader, *loader.Request) error) error {
+	if err := c.parseParams(); err != nil {
+		return err
+	}
+	p, err := project.Load(a.config)
+	if err != nil {
+		return err
+	}
+	req, err := loader.Validate(p, c.Options)
+	if err != nil {
+		return err
+	}
+	return connected(ctx, p, func(l *loader.Loader) error { return fn(l, req) })
+}
+
+// withLoader connects, having read the project with load.
+func (a *app) withLoader(ctx context.Context, load func(string) (*project.Project, error), fn func(*loader.Loader) error) error {
+	p, err := load(a.config)
+	if err != nil {
+		return err
+	}
+	return connected(ctx, p, fn)
+}
+
+func connected(ctx context.Context, p *project.Project, fn func(*loader.Loader) error) error {
+	l, err := loader.Open(ctx, p)
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	return fn(l)
+}

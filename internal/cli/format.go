@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+func printJSON(v any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(v)
+}
+
+// plain keeps text from the data from steering the terminal.
+func plain(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, text)
+}
+
+// printTable prints aligned columns. A heading that starts with > is aligned right.
+func printTable(headings []string, rows [][]string) {
+	rows = append([][]string{make([]string, len(headings))}, rows...)
+	widths := make([]int, len(headings))
+	for i, heading := range headings {
+		rows[0][i] = strings.TrimPrefix(heading, ">")
+		for _, row := range rows {
+			widths[i] = max(widths[i], utf8.RuneCountInString(row[i]))
+		}
+	}
+	for _, row := range rows {
+		var line strings.Builder
+		for i, cell := range row {
+			width := -widths[i]
+			if strings.HasPrefix(headings[i], ">") {
+				width = widths[i]
+			}
+			_, _ = fmt.Fprintf(&line, "%*s  ", width, plain(cell))
+		}
+		fmt.Println(strings.TrimRight(line.String(), " "))
+	}
+}
+
+func count(n int64) string {
+	text := strconv.FormatInt(n, 10)
+	for i := len(text) - 3; i > 0; i -= 3 {
+		text = text[:i] + "," + text[i:]
+	}
+	return text
+}
+
+func seconds(s float64) string {
+	switch {
+	case s < 10:
+		return fmt.Sprintf("%.2fs", s)
+	case s < 100:
+		return fmt.Sprintf("%.1fs", s)
+	}
+	return (time.Duration(s) * time.Second).String()
+}
+
+func moment(t *time.Time) string {
+	if t == nil {
+		return "-"
+	}
+	return t.Local().Format("2006-01-02 15:04:05 MST")
+}
+
+func indent(text string) string { return "  " + strings.ReplaceAll(plain(text), "\n", "\n  ") }

@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/term"
+
+	"nightload/internal/etl"
+	"nightload/internal/loader"
+	"nightload/internal/project"
+)
+
+// progress prints a line for each finished step. On a terminal it also keeps
+// the running steps at the bottom, with their rows and rate.
+type progress struct {
+	out      *os.File
+	terminal bool
+	width    int // of the step names
+
+	mu      sync.Mutex
+	running []runningStep
+	drawn   int
+	stop    chan struct{}
+}
+
+type runningStep struct {
+	name  string
+	rows  *atomic.Int64
+	since time.Time
+}
+
+// watch shows a loader's runs until close is called. With --json that goes to standard error.
+func (a *app) watch(l *loader.Loader) *progress {
+	p := &progress{out: os.Stdout, width: len("migrate"), stop: make(chan struct{})}
+	if a.json {
+		p.out = os.Stderr
+	}
+	for _, name := range project.StepNames(l.Project.Steps) {
+		p.width = max(p.width, len([]rune(name)))
+	}
+	l.Events = loader.Events{Started: p.started, Finished: p.finished, Notice: p.notice}
+	if p.terminal = term.IsTerminal(int(p.out.Fd())) && os.Getenv("TERM") != "dumb"; p.terminal {
+		go func() {
+			for tick := time.Tick(100 * time.Millisecond); ; {
+				select {
+				case <-p.stop:
+					return
+				case <-tick:
+					p.print(func() {})
+				}
+			}
+		}()
+	}
+	return p
+}
+
+func (p *progress) close() {
+	close(p.stop)
+	p.print(func() { p.running = nil })
+}
+
+// print clears the live lines, runs fn, and draws them again.
+func (p *progress) print(fn func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.drawn > 0 {
+		fmt.Fprintf(p.out, "\x1b[%dA\x1b[J", p.drawn)
+	}
+	fn()
+	if p.drawn = 0; !p.terminal {
+		return
+	}
+	columns, lines, _ := term.GetSize(int(p.out.Fd()))
+	for _, s := range p.running[:min(len(p.running), max(1, lines-2))] {
+		elapsed := time.Since(s.since).Seconds()
+		line := fmt.Sprintf("%-11s %-*s %8s", "running", p.width, s.name, seconds(elapsed))
+		if rows := s.rows.Load(); rows > 0 {
+			line += fmt.Sprintf("  %s rows, %s rows/s", count(rows), count(int64(float64(rows)/elapsed)))
+		}
+		fmt.Fprintf(p.out, "%.*s\n", max(20, columns-1), plain(line))
+		p.drawn++
+	}
+}
+
+func (p *progress) started(step string, rows *atomic.Int64) {
+	p.print(func() { p.running = append(p.running, runningStep{step, rows, time.Now()}) })
+}
+
+func (p *progress) notice(step, text string) {
+	p.print(func() { fmt.Fprintf(p.out, "%s %s: %s\n", p.paint("note", 33), plain(step), plain(text)) })
+}
+
+func (p *progress) finished(s etl.StepRecord) {
+	p.print(func() {
+		if p.running = slices.DeleteFunc(p.running, func(r runningStep) bool { return r.name == s.Step }); s.Status == etl.Running {
+			return
+		}
+		colour := map[etl.Status]int{etl.OK: 32, etl.Skipped: 2, etl.Failed: 31, etl.Interrupted: 31}[s.Status]
+		line := fmt.Sprintf("%-*s %8s  %s", p.width, s.Step, seconds(s.Seconds), outcome(s))
+		fmt.Fprintln(p.out, p.paint(string(s.Status), colour), strings.TrimRight(plain(line), " "))
+		if s.Error != "" {
+			fmt.Fprintln(os.Stderr, indent(s.Error))
+		}
+	})
+}
+
+func (p *progress) paint(word string, colour int) string {
+	if word = fmt.Sprintf("%-11s", word); !p.terminal || os.Getenv("NO_COLOR") != "" {
+		return word
+	}
+	return fmt.Sprintf("\x1b[%dm%s\x1b[0m", colour, word)
+}
+
+// outcome is a step's rows and note in words.
+func outcome(s etl.StepRecord) string {
+	var parts []string
+	layer, _, _ := strings.Cut(s.Step, ".")
+	switch {
+	case s.Status != etl.OK || s.Step == "migrate" || layer == string(project.Checks):
+	case s.Detail["comparison"] != nil:
+		parts = append(parts, count(s.Read)+" rows")
+	case layer == string(project.Staging):
+		parts = append(parts, count(s.Read)+" read")
+	default:
+		if parts = append(parts, count(s.Written)+" written"); s.Deleted > 0 {
+			parts[0] += ", " + count(s.Deleted) + " deleted"
+		}
+	}
+	if note, ok := s.Detail["note"].(string); ok {
+		parts = append(parts, note)
+	}
+	return strings.Join(parts, "; ")
+}
+
+// summarize closes a run's lines.
+func summarize(s *loader.Summary) {
+	if s == nil {
+		return
+	}
+	var read, written int64
+	statuses := map[etl.Status]int{}
+	for _, step := range s.Steps {
+		if statuses[step.Status]++; strings.HasPrefix(step.Step, string(project.Staging)+".") {
+			read += step.Read
+		} else {
+			written += step.Written
+		}
+	}
+	var parts []string
+	for _, status := range []etl.Status{etl.OK, etl.Skipped, etl.Failed, etl.Interrupted} {
+		if statuses[status] > 0 {
+			parts = append(parts, fmt.Sprint(statuses[status], " ", status))
+		}
+	}
+	fmt.Printf("run %d %s in %s: %s; %s rows read, %s written\n", s.ID, s.Status, seconds(s.Seconds), strings.Join(parts, ", "), count(read), count(written))
+}

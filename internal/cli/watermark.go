@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"nightload/internal/loader"
+	"nightload/internal/project"
+)
+
+func (a *app) watermarkCommand() *cobra.Command {
+	var c call
+	var zoneName string
+	show := a.reports(&cobra.Command{
+		Use: "show [STEP...]", Short: "Show how far each dwh table has read", ValidArgsFunction: a.completeSteps,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.withLoader(cmd.Context(), project.Load, func(l *loader.Loader) error { return a.printWatermarks(cmd.Context(), l, args) })
+		},
+	})
+	edit := func(ctx context.Context, steps []string, fn func(*loader.Loader, *loader.Request) error) error {
+		c.Select, c.OptionalParams = steps, true
+		return a.withRequest(ctx, &c, func(l *loader.Loader, req *loader.Request) error {
+			if err := fn(l, req); err != nil {
+				return err
+			}
+			return a.printWatermarks(ctx, l, steps)
+		})
+	}
+	set := &cobra.Command{
+		Use: "set STEP VALUE", Short: "Make the next run start at a value; earlier rows are not read", Args: cobra.ExactArgs(2), ValidArgsFunction: a.completeSteps,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			zone, err := loadZone(zoneName)
+			if err != nil {
+				return err
+			}
+			return edit(cmd.Context(), args[:1], func(l *loader.Loader, req *loader.Request) error {
+				return l.SetWatermarks(cmd.Context(), req, args[1], zone)
+			})
+		},
+	}
+	reset := &cobra.Command{
+		Use: "reset STEP...", Short: "Make the next run read from the beginning", Args: cobra.MinimumNArgs(1), ValidArgsFunction: a.completeSteps,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return edit(cmd.Context(), args, func(l *loader.Loader, req *loader.Request) error { return l.ResetWatermarks(cmd.Context(), req) })
+		},
+	}
+	paramFlag(a.reports(set), &c)
+	paramFlag(a.reports(reset), &c)
+	set.Flags().StringVar(&zoneName, "timezone", "UTC", "the `zone` of a time that gives none")
+	return group("watermark", "Show or move watermarks", show, set, reset)
+}
+
+func loadZone(name string) (*time.Location, error) {
+	zone, err := time.LoadLocation(name)
+	if err != nil {
+		return nil, project.Invalid(fmt.Errorf("--timezone: %q is not a zone such as UTC or Europe/Rome", name))
+	}
+	return zone, nil
+}
+
+func (a *app) printWatermarks(ctx context.Context, l *loader.Loader, steps []string) error {
+	marks, err := l.Watermarks(ctx, steps)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return printJSON(marks)
+	}
+	var rows [][]string
+	for _, m := range marks {
+		value := cmp.Or(m.Value, "none")
+		if len(m.HeldBy) > 0 {
+			value += " (held back by an open transaction)"
+		}
+		rows = append(rows, []string{strings.TrimSpace(m.Step + " " + m.Params.String()), m.Staging + "." + m.Cursor, value, moment(m.LoadedAt)})
+	}
+	printTable([]string{"STEP", "CURSOR", "WATERMARK", "LOADED"}, rows)
+	return nil
+}

@@ -1,0 +1,125 @@
+-- +goose Up
+CREATE TABLE etl.run_log (
+    run_id      bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    project     text NOT NULL,
+    job         text,
+    kind        text NOT NULL,
+    params      jsonb NOT NULL,
+    status      text NOT NULL CHECK (status IN ('running', 'ok', 'skipped', 'failed', 'interrupted')),
+    started_at  timestamptz NOT NULL,
+    finished_at timestamptz,
+    duration    interval GENERATED ALWAYS AS (finished_at - started_at) STORED,
+    error       text
+);
+CREATE INDEX ON etl.run_log (project, run_id);
+CREATE INDEX ON etl.run_log (project) WHERE status = 'running';
+
+CREATE TABLE etl.step_log (
+    run_id       bigint NOT NULL REFERENCES etl.run_log ON DELETE CASCADE,
+    step         text NOT NULL,
+    status       text NOT NULL CHECK (status IN ('running', 'ok', 'skipped', 'failed', 'interrupted')),
+    started_at   timestamptz NOT NULL,
+    finished_at  timestamptz,
+    duration     interval GENERATED ALWAYS AS (finished_at - started_at) STORED,
+    rows_read    bigint NOT NULL DEFAULT 0,
+    rows_deleted bigint NOT NULL DEFAULT 0,
+    rows_written bigint NOT NULL DEFAULT 0,
+    detail       jsonb NOT NULL DEFAULT '{}',
+    error        text,
+    PRIMARY KEY (run_id, step)
+);
+CREATE INDEX ON etl.step_log (step, run_id);
+
+-- What a table was last loaded from. A row commits with the rows that it describes.
+CREATE TABLE etl.step_state (
+    project       text NOT NULL,
+    step          text NOT NULL,
+    params        jsonb NOT NULL,
+    staging       text NOT NULL,    -- the step whose cursor the watermark follows, or ''
+    watermark     text NOT NULL,    -- '' reads from the beginning
+    held_value    text NOT NULL,    -- a later watermark, safe once held_by have ended
+    held_by       text[] NOT NULL,
+    source        text NOT NULL,    -- identity of the source database and cursor
+    definition    text NOT NULL,    -- digest of the SQL and settings
+    inputs        jsonb NOT NULL,   -- version of each other table, view and function read
+    table_life    text NOT NULL,    -- changes when the table is truncated or recreated
+    table_version text NOT NULL,    -- changes with every write
+    has_rows      boolean NOT NULL,
+    repeated_keys boolean NOT NULL, -- the source had several rows for one key
+    unmatched     boolean NOT NULL, -- some rows found no match in a lookup
+    kept_edit     boolean NOT NULL, -- some rows predate an edit of the SQL
+    loaded_at     timestamptz NOT NULL,
+    PRIMARY KEY (project, step, params)
+);
+
+-- Which project fills a table, and whether the loader created it.
+CREATE TABLE etl.step_table (
+    step    text PRIMARY KEY,
+    project text,
+    created boolean NOT NULL DEFAULT false
+);
+
+-- Unlogged like the staging tables, so that a crash empties both together.
+CREATE UNLOGGED TABLE etl.extract (
+    step  text PRIMARY KEY,
+    token text NOT NULL
+);
+
+-- Which parameter values loaded a key, kept once a table has been loaded with several.
+CREATE TABLE etl.row_owner (
+    step     text NOT NULL,
+    key_hash uuid NOT NULL,
+    owner    text NOT NULL,
+    PRIMARY KEY (step, key_hash)
+);
+
+-- The source rows that a key was loaded from, for @lookups = "as_loaded".
+CREATE TABLE etl.row_source (
+    step        text NOT NULL,
+    key_hash    uuid NOT NULL,
+    source_hash uuid NOT NULL,
+    PRIMARY KEY (step, key_hash)
+);
+
+-- Through JSON, so that a wider type or a new empty column leaves the hash alone.
+-- +goose StatementBegin
+CREATE FUNCTION etl.row_hash(r record) RETURNS uuid LANGUAGE plpgsql STABLE PARALLEL SAFE SET TimeZone = 'UTC' AS $$
+BEGIN
+    RETURN left(encode(sha256(convert_to(jsonb_strip_nulls(to_jsonb(r))::text, 'UTF8')), 'hex'), 32)::uuid;
+END $$;
+-- +goose StatementEnd
+
+-- Counts writes to the tables that steps read. Writers only append, so they never
+-- wait for each other, and the sums are exact in every snapshot.
+CREATE TABLE etl.table_change (
+    relid       oid NOT NULL,
+    writes      bigint NOT NULL,
+    truncations bigint NOT NULL
+);
+CREATE INDEX ON etl.table_change (relid);
+
+-- +goose StatementBegin
+CREATE FUNCTION etl.note_change() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    INSERT INTO etl.table_change VALUES (TG_RELID, 1, (TG_OP = 'TRUNCATE')::int);
+    RETURN NULL;
+END $$;
+-- +goose StatementEnd
+
+-- The goose version table of every project.
+CREATE TABLE etl.migration (
+    project    text NOT NULL,
+    version    bigint NOT NULL,
+    file       text NOT NULL,
+    checksum   text NOT NULL,
+    applied_at timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (project, version)
+);
+
+-- What the migrations made, to be checked against the catalog.
+CREATE TABLE etl.migration_object (
+    project text NOT NULL,
+    object  text NOT NULL,
+    file    text NOT NULL,
+    PRIMARY KEY (project, object)
+);

@@ -1,0 +1,89 @@
+// Package etl owns the loader's tables in the warehouse: locks, logs and state.
+package etl
+
+import (
+	"context"
+	"database/sql"
+	"embed"
+	"fmt"
+	"io/fs"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pressly/goose/v3"
+
+	"nightload/internal/pg"
+)
+
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// version is the number of the last file in migrations/.
+const version = 1
+
+// Version is the etl schema's version: 0 when there is none. A newer one than
+// this program knows is an error.
+func Version(ctx context.Context, c *pg.Conn) (int64, error) {
+	found, err := pg.Value[int64](ctx, c, "SELECT coalesce(max(version_id), 0) FROM etl.schema_version")
+	if code := pg.Code(err); code == pg.UndefinedTable || code == pg.InvalidSchema {
+		return 0, nil
+	}
+	if found > version {
+		return 0, fmt.Errorf("the warehouse's etl schema is version %d, and this nightload knows only up to %d: upgrade nightload", found, version)
+	}
+	return found, err
+}
+
+// Install creates or upgrades the etl schema.
+func Install(ctx context.Context, pool *pg.Pool) error {
+	return pool.Do(ctx, func(c *pg.Conn) error {
+		if found, err := Version(ctx, c); err != nil || found == version {
+			return err
+		}
+		return WithMigrationLock(ctx, pool, nil, func(db *sql.DB) error {
+			if err := CreateSchema(ctx, c, "etl"); err != nil {
+				return err
+			}
+			files, _ := fs.Sub(migrations, "migrations")
+			provider, err := goose.NewProvider(goose.DialectPostgres, db, files, goose.WithTableName("etl.schema_version"))
+			if err == nil {
+				_, err = provider.Up(ctx)
+			}
+			return err
+		})
+	})
+}
+
+// CreateSchema creates a schema that is missing. Unlike IF NOT EXISTS it needs
+// no privilege when the schema is there.
+func CreateSchema(ctx context.Context, c *pg.Conn, name string) error {
+	missing, err := pg.Value[bool](ctx, c, "SELECT to_regnamespace($1) IS NULL", name)
+	if err != nil || !missing {
+		return err
+	}
+	if err = c.Exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+name); pg.Code(err) == pg.UniqueViolation {
+		return nil // another project was creating it too
+	}
+	return err
+}
+
+// WithMigrationLock gives fn a database handle for goose while no other
+// project migrates this warehouse. The lock is on the handle's only session,
+// so it lasts exactly as long as a migration can.
+func WithMigrationLock(ctx context.Context, pool *pg.Pool, tracer pgx.QueryTracer, fn func(*sql.DB) error) error {
+	config := pool.Config()
+	config.ConnConfig.Tracer = tracer
+	db := stdlib.OpenDB(*config.ConnConfig, stdlib.OptionAfterConnect(func(ctx context.Context, c *pgx.Conn) error {
+		if err := config.AfterConnect(ctx, c); err != nil {
+			return err
+		}
+		_, err := c.Exec(ctx, "SELECT pg_advisory_lock($1, 0)", migrationLock)
+		return err
+	}))
+	defer db.Close()
+	db.SetMaxOpenConns(1)
+	if err := db.PingContext(ctx); err != nil {
+		return fmt.Errorf("taking the migration lock: %w", err)
+	}
+	return fn(db)
+}

@@ -1,0 +1,241 @@
+package loader
+
+import (
+	"context"
+	"io"
+	"slices"
+	"sync"
+
+	"nightload/internal/etl"
+	"nightload/internal/pg"
+	"nightload/internal/project"
+	"nightload/internal/source"
+	"nightload/internal/warehouse"
+)
+
+// stage is a staging table during a run. Its step extracts what its readers are
+// expected to need. A reader that finds it needs something else, because a
+// lookup has changed or the server has crashed, extracts again.
+type stage struct {
+	step *project.Step
+	// use is held by a reader of a delta, so that no other replaces the rows under it.
+	use sync.Mutex
+
+	shapeMu sync.Mutex
+	shape   *source.Shape
+
+	mu      sync.Mutex
+	extract *warehouse.Extract
+	losses  int
+}
+
+// need is what a reader wants of a staging table.
+type need struct {
+	window     source.Window
+	completeBy []string
+	exact      bool   // an earlier start would not do
+	why        string // for a whole read
+	notable    bool   // the user should hear why
+}
+
+// metBy reports whether an extract holds what is needed, and no part of a group that is not.
+func (n need) metBy(e *warehouse.Extract) bool {
+	have, want := e.Window, n.window
+	switch {
+	case have.Whole() || want.Whole():
+		return have.Whole() && (want.Whole() || !n.exact)
+	case n.completeBy != nil && !slices.Equal(n.completeBy, e.CompleteBy):
+		return false
+	case n.exact:
+		return have.From.Cmp(want.From) == 0
+	}
+	return have.From.Cmp(want.From) <= 0
+}
+
+// forget drops an extract that its table no longer holds, and reports whether another is worth trying.
+func (s *stage) forget(lost *warehouse.Extract) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.extract == lost {
+		s.extract = nil
+		s.losses++
+	}
+	return s.losses <= 5
+}
+
+// shapeOf describes a staging step, once, and makes its table fit.
+func (r *run) shapeOf(ctx context.Context, c *pg.Conn, step *project.Step) (*source.Shape, error) {
+	s := r.stages[step]
+	s.shapeMu.Lock()
+	defer s.shapeMu.Unlock()
+	if s.shape != nil {
+		return s.shape, nil
+	}
+	src, err := r.source(ctx, step.Source)
+	if err != nil {
+		return nil, err
+	}
+	shape, err := src.Describe(ctx, step, r.params)
+	if err == nil {
+		err = r.Warehouse.ShapeStaging(ctx, c, shape)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.shape = shape
+	return shape, nil
+}
+
+func (r *run) runStaging(ctx context.Context, t *task) error {
+	return r.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error {
+		stop := t.detail().Time("plan")
+		shape, err := r.shapeOf(ctx, c, t.step)
+		if err != nil {
+			return err
+		}
+		n, err := r.readersNeed(ctx, c, shape)
+		if stop(); err != nil {
+			return err
+		}
+		e, fresh, err := r.ensure(ctx, c, t, t.step, n)
+		if err != nil {
+			return err
+		}
+		if fresh {
+			t.Read, t.Written = t.Read+e.Rows, t.Written+e.Rows
+		}
+		describeWindow(t.detail(), e, n.why)
+		for name, note := range e.Notes {
+			t.Detail[name] = note
+		}
+		t.unfinished = r.chunk != nil && !r.chunk.last
+		return nil
+	})
+}
+
+// readersNeed is the widest need among the dwh steps that read a delta: the selected ones, if there are any.
+func (r *run) readersNeed(ctx context.Context, c *pg.Conn, shape *source.Shape) (need, error) {
+	if !shape.Step.IsDelta() {
+		return need{why: "there is no @cursor"}, nil
+	}
+	reads := func(s *project.Step) bool { return s.Layer == project.DWH && r.graph.Delta(s) == shape.Step }
+	readers := r.steps
+	if !slices.ContainsFunc(readers, reads) {
+		readers = r.graph.Order
+	}
+	widest := need{why: "no dwh file reads it"}
+	first := true
+	for _, reader := range readers {
+		if !reads(reader) {
+			continue
+		}
+		t, err := r.target(ctx, c, reader)
+		if err == nil {
+			// A file that cannot be planned fails in its own step, or can be by then.
+			t.plan, _ = r.plan(ctx, c, reader)
+		}
+		var n need
+		if err == nil {
+			n, err = t.need(ctx, c, shape, nil)
+		}
+		if err != nil {
+			return n, err
+		}
+		if n.completeBy == nil {
+			n.completeBy = widest.completeBy
+		}
+		if first || !widest.window.Whole() && (n.window.Whole() || n.window.From.Cmp(widest.window.From) < 0) {
+			widest = n
+		}
+		widest.completeBy, first = n.completeBy, false
+	}
+	return widest, nil
+}
+
+// ensure returns an extract that meets a need, reading the source if the table does not hold one.
+func (r *run) ensure(ctx context.Context, c *pg.Conn, t *task, step *project.Step, n need) (e *warehouse.Extract, fresh bool, err error) {
+	shape, err := r.shapeOf(ctx, c, step)
+	if err != nil {
+		return nil, false, err
+	}
+	s := r.stages[step]
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.extract != nil && n.metBy(s.extract) {
+		return s.extract, false, nil
+	}
+	src, err := r.source(ctx, step.Source)
+	if err != nil {
+		return nil, false, err
+	}
+	detail := t.detail()
+	if t.step != step {
+		defer detail.Time("read_source")()
+		detail = warehouse.Detail{}
+	}
+	req := source.Request{Shape: shape, Window: n.window}
+	if !n.window.Whole() {
+		req.CompleteBy = n.completeBy
+	}
+	s.extract = nil
+	defer c.Rollback(ctx)
+	e, err = r.Warehouse.Stage(ctx, c, req, func(ctx context.Context, req source.Request, w io.Writer) (source.Outcome, error) {
+		return src.Extract(ctx, req, warehouse.RowCounter{Writer: w, Add: t.progress})
+	}, detail)
+	if err == nil {
+		err = r.commit(ctx, c, step, nil)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	if s.extract = e; t.step != step {
+		t.moved.Store(0)
+		t.Detail["read_again"] = e.Rows
+	}
+	return e, true, nil
+}
+
+// wholeExtracts are the staging tables without a cursor that a step reads.
+func (r *run) wholeExtracts(ctx context.Context, c *pg.Conn, t *task) ([]*warehouse.Extract, error) {
+	var extracts []*warehouse.Extract
+	for _, staged := range r.graph.Staged(t.step) {
+		if !staged.IsDelta() {
+			e, _, err := r.ensure(ctx, c, t, staged, need{})
+			if err != nil {
+				return nil, err
+			}
+			extracts = append(extracts, e)
+		}
+	}
+	return extracts, nil
+}
+
+func describeWindow(detail warehouse.Detail, e *warehouse.Extract, why string) {
+	w := e.Window
+	switch {
+	case w.Whole() && why == "":
+		detail["window"] = "everything"
+	case w.Whole():
+		detail["window"] = "everything: " + why
+	case w.To == nil:
+		detail["window"] = w.By.Column + " >= " + w.By.Format(w.From)
+	default:
+		detail["window"] = w.By.Column + " from " + w.By.Format(w.From) + " to " + w.By.Format(w.To)
+	}
+	if len(e.CompleteBy) > 0 {
+		detail["completed_by"] = e.CompleteBy
+	}
+}
+
+// commit runs a step's checks, saves its states and commits, all or nothing.
+func (r *run) commit(ctx context.Context, c *pg.Conn, step *project.Step, states []*etl.State) error {
+	if err := r.runChecks(ctx, c, step); err != nil {
+		return err
+	}
+	for _, state := range states {
+		if err := state.Save(ctx, c); err != nil {
+			return err
+		}
+	}
+	return r.log.Commit(ctx, c)
+}

@@ -1,0 +1,232 @@
+package loader
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/big"
+	"slices"
+	"time"
+
+	"nightload/internal/etl"
+	"nightload/internal/pg"
+	"nightload/internal/project"
+	"nightload/internal/source"
+	"nightload/internal/warehouse"
+)
+
+// target is a dwh table or mart, and what is known of its earlier loads.
+type target struct {
+	r       *run
+	step    *project.Step
+	plan    *warehouse.Plan // nil if the file could not be planned
+	version warehouse.Version
+	// state is for this run's parameter values. Its empty fields are not known.
+	state  etl.State
+	loaded bool
+	others []etl.State // for other values
+}
+
+func (r *run) target(ctx context.Context, c *pg.Conn, step *project.Step) (*target, error) {
+	t := &target{r: r, step: step}
+	t.state = etl.State{Project: r.Project.Config.Name, Step: step.Name, Params: project.Params{}}
+	if step.Layer == project.DWH {
+		for _, s := range append(r.graph.Staged(step), step) {
+			maps.Copy(t.state.Params, r.params.Only(s.Params))
+		}
+	}
+	states, err := etl.States(ctx, c, t.state.Project, step.Name)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range states {
+		if maps.Equal(s.Params, t.state.Params) {
+			t.state, t.loaded = s, true
+		} else {
+			t.others = append(t.others, s)
+		}
+	}
+	t.version, err = warehouse.TableVersion(ctx, c, step.Table, r.report == nil)
+	return t, err
+}
+
+// plan plans a step. The plan of a file that reads nothing but its delta is kept for the run.
+func (r *run) plan(ctx context.Context, c *pg.Conn, step *project.Step) (*warehouse.Plan, error) {
+	r.mu.Lock()
+	plan := r.plans[step]
+	r.mu.Unlock()
+	if plan != nil && !r.scriptRan.Load() {
+		return plan, nil
+	}
+	inputs, err := r.inputsOf(ctx, c, step)
+	if err != nil {
+		return nil, err
+	}
+	var shapes []*source.Shape
+	for _, staged := range r.graph.Staged(step) {
+		shape, err := r.shapeOf(ctx, c, staged)
+		if err != nil {
+			return nil, err
+		}
+		shapes = append(shapes, shape)
+	}
+	if plan, err = warehouse.NewPlan(ctx, c, step, r.params, inputs, shapes); err != nil {
+		return nil, err
+	}
+	if plan.Delta != nil && len(inputs.Tables) == 1 && r.chunk == nil {
+		r.mu.Lock()
+		r.plans[step] = plan
+		r.mu.Unlock()
+	}
+	return plan, nil
+}
+
+func (r *run) inputsOf(ctx context.Context, c *pg.Conn, step *project.Step) (*warehouse.Inputs, error) {
+	if !r.scriptRan.Load() {
+		return r.inputs[step], nil
+	}
+	inputs, err := warehouse.Resolve(ctx, c, []*project.Step{step}) // a script may have replaced a view or function
+	return inputs[step], err
+}
+
+func differs(stored, now string) bool { return stored != "" && stored != now }
+
+func (t *target) edited() bool {
+	return t.plan != nil && differs(t.state.Definition, t.plan.Definition)
+}
+
+// changedInput names an input that is not as it was at the last load.
+func (t *target) changedInput(versions map[string]string) string {
+	if hidden := t.r.hidden(t.step); len(hidden) > 0 {
+		return hidden[0].String() + " changed"
+	}
+	for _, name := range slices.Sorted(maps.Keys(versions)) {
+		if stored, known := t.state.Inputs[name]; stored != versions[name] && (known || t.state.Definition != "" && !t.edited()) {
+			return name + " changed"
+		}
+	}
+	if t.plan != nil && t.plan.Unstable() != "" {
+		return "it uses " + t.plan.Unstable() + ", which may have changed"
+	}
+	return ""
+}
+
+// outdated says why a table without a delta must be evaluated, or nothing if it is certainly up to date.
+func (t *target) outdated(versions map[string]string) string {
+	switch {
+	case t.r.Force, slices.Contains(t.r.repair, t.step.Name), t.r.Full && t.step.Layer == project.DWH:
+		return "asked for"
+	case t.state.Definition == "":
+		return "first load"
+	case t.edited():
+		return "the file changed"
+	case t.state.TableVersion != t.version.Writes:
+		return "the table was written since"
+	}
+	return t.changedInput(versions)
+}
+
+// watermark is the stored watermark, or nil if there is none for this source and cursor.
+func (t *target) watermark(shape *source.Shape) *big.Rat {
+	return parseMark(shape, t.state.Watermark, t.state)
+}
+
+func parseMark(shape *source.Shape, text string, state etl.State) *big.Rat {
+	if text == "" || differs(state.Source, identity(shape)) {
+		return nil
+	}
+	mark, err := shape.Cursor.Parse(text, time.UTC)
+	if err != nil {
+		return nil
+	}
+	return mark
+}
+
+func identity(shape *source.Shape) string {
+	return fmt.Sprintf("%s %s %s %d", shape.Identity, shape.Step.Name, shape.Cursor.Column, shape.Cursor.Kind)
+}
+
+// need decides what the step reads of its delta. versions are its inputs', if they are known yet.
+func (t *target) need(ctx context.Context, c *pg.Conn, shape *source.Shape, versions map[string]string) (need, error) {
+	r, state := t.r, t.state
+	var n need
+	if t.plan != nil {
+		n.completeBy = t.plan.CompleteBy
+	}
+	if r.chunk != nil {
+		return r.chunk.need(t, shape, n)
+	}
+	whole := func(why string, notable bool) (need, error) { return need{why: why, notable: notable}, nil }
+	changed, mark := t.changedInput(versions), t.watermark(shape)
+	switch {
+	case r.Full, r.report != nil, slices.Contains(r.repair, t.step.Name):
+		return whole("asked for", false)
+	case !t.loaded:
+		return whole("first load", false)
+	case differs(state.TableLife, t.version.Life):
+		return whole("the table was emptied or recreated", true)
+	case differs(state.Source, identity(shape)):
+		return whole("the source database, table or cursor is another one", true)
+	case t.edited() && t.step.OnEdit != project.Keep:
+		return whole("the SQL was edited", true)
+	case t.plan != nil && t.plan.NeedsWhole != "":
+		return whole(t.plan.NeedsWhole, true)
+	case changed != "" && t.step.Lookups != project.AsLoaded:
+		return whole(changed, true)
+	case changed != "" && state.Unmatched:
+		return whole(changed+", and some rows had found no match", true)
+	case state.RepeatedKeys && t.step.Deletes != project.Keep:
+		return whole("keys repeat in the source, so they do not show which rows are gone", false)
+	case mark == nil:
+		return whole("there is no watermark", false)
+	}
+	if state.HasRows {
+		if filled, err := warehouse.HasRows(ctx, c, t.step.Table); err != nil {
+			return n, err
+		} else if !filled {
+			return whole("the table was emptied", true)
+		}
+	}
+	n.window = source.Window{By: shape.Cursor, From: shape.Since(mark)}
+	n.exact = t.step.OnEdit == project.Keep && (t.edited() || state.KeptEdit)
+	return n, nil
+}
+
+// rewound reports whether the source's cursor is now behind where the read began, as after a restore or a restarted sequence.
+func rewound(n need, e *warehouse.Extract) bool {
+	return !n.window.Whole() && n.window.To == nil && (e.Ceiling == nil || e.Ceiling.Cmp(n.window.From) < 0)
+}
+
+// advance moves a state's watermark past an extract, as far as is safe. While
+// transactions that began before the extract are open, the new value is held
+// back; it becomes the watermark after the first read that follows their end.
+func advance(state *etl.State, e *warehouse.Extract) {
+	shape := e.Shape
+	mark, held := parseMark(shape, state.Watermark, *state), parseMark(shape, state.HeldValue, *state)
+	if e.Window.Whole() && (len(e.Open) == 0 || mark != nil && (e.Ceiling == nil || e.Ceiling.Cmp(mark) < 0)) {
+		mark, held = nil, nil
+	}
+	raise := func(to *big.Rat) {
+		if to != nil && (mark == nil || to.Cmp(mark) > 0) {
+			mark = to
+		}
+	}
+	if held != nil && (len(e.Open) == 0 || e.Ended != nil && e.Ended(state.HeldBy)) {
+		raise(held)
+		held = nil
+	}
+	if len(e.Open) == 0 {
+		raise(e.Greatest)
+	} else if held == nil {
+		held, state.HeldBy = e.Greatest, e.Open
+	}
+	state.Staging, state.Source = shape.Step.Name, identity(shape)
+	if state.Watermark = ""; mark != nil {
+		state.Watermark = shape.Cursor.Format(mark)
+	}
+	if held == nil {
+		state.HeldValue, state.HeldBy = "", nil
+	} else {
+		state.HeldValue = shape.Cursor.Format(held)
+	}
+}

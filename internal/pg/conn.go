@@ -1,0 +1,152 @@
+package pg
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// Conn is a session whose errors remember their statement.
+type Conn struct {
+	pooled *pgxpool.Conn
+}
+
+// Release rolls back any open transaction and returns the session to its pool.
+func (c *Conn) Release() {
+	c.Rollback(context.Background())
+	c.pooled.Release()
+}
+
+// Begin opens a transaction unless one is open.
+func (c *Conn) Begin(ctx context.Context) error {
+	if c.raw().TxStatus() != 'I' {
+		return nil
+	}
+	return c.Exec(ctx, "BEGIN")
+}
+
+// Rollback ends any open transaction, even when ctx is done. If it cannot, the pool closes the session.
+func (c *Conn) Rollback(ctx context.Context) {
+	if raw := c.raw(); !raw.IsClosed() && !raw.IsBusy() && raw.TxStatus() != 'I' {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		defer cancel()
+		_ = c.Exec(ctx, "ROLLBACK")
+	}
+}
+
+// Discard closes the session, and with it its locks and settings.
+func (c *Conn) Discard() {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	_ = c.pooled.Hijack().Close(ctx)
+}
+
+func (c *Conn) raw() *pgconn.PgConn { return c.pooled.Conn().PgConn() }
+
+// Exec runs one statement with arguments, or several without.
+func (c *Conn) Exec(ctx context.Context, sql string, args ...any) error {
+	_, err := c.Count(ctx, sql, args...)
+	return err
+}
+
+// Count is Exec that returns how many rows the last statement affected.
+func (c *Conn) Count(ctx context.Context, sql string, args ...any) (int64, error) {
+	tag, err := c.pooled.Exec(ctx, sql, args...)
+	return tag.RowsAffected(), failed(sql, err)
+}
+
+// Script runs several statements and returns each one's command tag.
+func (c *Conn) Script(ctx context.Context, sql string) ([]pgconn.CommandTag, error) {
+	var tags []pgconn.CommandTag
+	results := c.raw().Exec(ctx, sql)
+	for results.NextResult() {
+		tag, _ := results.ResultReader().Close() // results.Close repeats the error
+		tags = append(tags, tag)
+	}
+	return tags, failed(sql, results.Close())
+}
+
+// query keeps fixed statements, which have arguments, prepared. Generated ones
+// have none, and their shape may change between uses.
+func (c *Conn) query(ctx context.Context, sql string, args []any) pgx.Rows {
+	if len(args) == 0 {
+		args = []any{pgx.QueryExecModeExec}
+	}
+	rows, _ := c.pooled.Query(ctx, sql, args...) // the rows repeat the error
+	return rows
+}
+
+// Value runs a query that gives one value.
+func Value[T any](ctx context.Context, c *Conn, sql string, args ...any) (T, error) {
+	value, err := pgx.CollectOneRow(c.query(ctx, sql, args), pgx.RowTo[T])
+	return value, failed(sql, err)
+}
+
+// Values runs a query that gives one column.
+func Values[T any](ctx context.Context, c *Conn, sql string, args ...any) ([]T, error) {
+	values, err := pgx.CollectRows(c.query(ctx, sql, args), pgx.RowTo[T])
+	return values, failed(sql, err)
+}
+
+// Structs runs a query whose columns are T's fields in order.
+func Structs[T any](ctx context.Context, c *Conn, sql string, args ...any) ([]T, error) {
+	values, err := pgx.CollectRows(c.query(ctx, sql, args), pgx.RowToStructByPos[T])
+	return values, failed(sql, err)
+}
+
+// Struct is Structs for a query that gives one row.
+func Struct[T any](ctx context.Context, c *Conn, sql string, args ...any) (T, error) {
+	value, err := pgx.CollectOneRow(c.query(ctx, sql, args), pgx.RowToStructByPos[T])
+	return value, failed(sql, err)
+}
+
+// Try runs sql inside a transaction, and undoes only sql if it cannot get its locks.
+func (c *Conn) Try(ctx context.Context, sql string) (bool, error) {
+	err := c.Exec(ctx, "SAVEPOINT attempt; "+sql+"; RELEASE attempt")
+	if Code(err) == LockNotAvailable {
+		return false, c.Exec(ctx, "ROLLBACK TO attempt; RELEASE attempt")
+	}
+	return err == nil, err
+}
+
+// Describe gives a query's result columns without running it.
+func (c *Conn) Describe(ctx context.Context, sql string) ([]pgconn.FieldDescription, error) {
+	d, err := c.raw().Prepare(ctx, "", sql, nil)
+	if err != nil {
+		return nil, failed(sql, err)
+	}
+	return d.Fields, nil
+}
+
+// PlanNode is a node of EXPLAIN (VERBOSE, FORMAT JSON).
+type PlanNode struct {
+	Type         string     `json:"Node Type"`
+	Relationship string     `json:"Parent Relationship"`
+	JoinType     string     `json:"Join Type"`
+	Schema       string     `json:"Schema"`
+	Relation     string     `json:"Relation Name"`
+	Alias        string     `json:"Alias"`
+	Rows         float64    `json:"Plan Rows"`
+	Filter       string     `json:"Filter"`
+	OneTime      string     `json:"One-Time Filter"`
+	IndexCond    string     `json:"Index Cond"`
+	RecheckCond  string     `json:"Recheck Cond"`
+	Plans        []PlanNode `json:"Plans"`
+}
+
+// IsSubquery reports whether the node only computes a value for its parent's rows.
+func (n PlanNode) IsSubquery() bool {
+	return n.Relationship == "SubPlan" || n.Relationship == "InitPlan"
+}
+
+// Explain plans a query without running it.
+func (c *Conn) Explain(ctx context.Context, sql string) (PlanNode, error) {
+	plans, err := Value[[]struct{ Plan PlanNode }](ctx, c, "EXPLAIN (VERBOSE, FORMAT JSON) "+sql)
+	if err != nil {
+		return PlanNode{}, err
+	}
+	return plans[0].Plan, nil
+}

@@ -1,0 +1,130 @@
+package pg
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"regexp"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"nightload/internal/sqltext"
+)
+
+// SQLSTATE codes that callers act on.
+const (
+	LockNotAvailable  = "55P03"
+	UndefinedTable    = "42P01"
+	UndefinedColumn   = "42703"
+	UndefinedFunction = "42883"
+	InvalidSchema     = "3F000"
+	InvalidDatabase   = "3D000"
+	UniqueViolation   = "23505"
+	ForeignKey        = "23503"
+	NoPrivilege       = "42501"
+)
+
+// Error is a server's error, with the statement that caused it.
+type Error struct {
+	*pgconn.PgError
+	Statement string
+	place     string
+	advice    string
+}
+
+func failed(sql string, err error) error {
+	if server, ok := err.(*pgconn.PgError); ok { //nolint:errorlint // a wrapped one has more to say
+		return &Error{PgError: server, Statement: sql}
+	}
+	return err
+}
+
+func (e *Error) Unwrap() error { return e.PgError }
+
+var columnHint = regexp.MustCompile(`^Perhaps you meant to reference the column "(?:[^".]*\.)?([^"]*)"\.$`)
+
+func (e *Error) Error() string {
+	text := e.Message
+	if e.place != "" {
+		text = e.place + ": " + text
+	}
+	hint := e.Hint
+	if m := columnHint.FindStringSubmatch(hint); m != nil {
+		text, hint = text+` (did you mean "`+m[1]+`"?)`, ""
+	}
+	where, _, _ := strings.Cut(e.Where, "\n")
+	if strings.HasPrefix(where, "COPY ") && !strings.Contains(where, "column") {
+		where = "" // a position in the loader's own stream
+	}
+	for _, more := range []string{e.Detail, where, hint, e.advice} {
+		if len(more) > 1000 {
+			more = strings.ToValidUTF8(more[:1000], "") + "..."
+		}
+		if more != "" {
+			text += "\n  " + more
+		}
+	}
+	return text
+}
+
+// Locate makes a server's error point into the file that q came from, and adds
+// the advice given for its code. An error is placed only once.
+func Locate(err error, q sqltext.Query, advice map[string]string) error {
+	if e, ok := errors.AsType[*Error](err); ok && e.place == "" {
+		e.place, e.advice = q.Place(e.Statement, int(e.Position)), advice[e.Code]
+	}
+	return err
+}
+
+// Code is the SQLSTATE of err, or empty.
+func Code(err error) string {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return e.Code
+	}
+	return ""
+}
+
+// ErrPassing marks other errors that a new attempt can get past.
+var ErrPassing = errors.New("passing fault")
+
+// Passing wraps err so that Transient accepts it.
+func Passing(err error) error { return passing{err} }
+
+type passing struct{ error }
+
+func (p passing) Unwrap() []error { return []error{p.error, ErrPassing} }
+
+// Transient reports whether trying again may help: the connection was lost or
+// refused, the server is restarting, or the statement lost a deadlock or a
+// replica's conflict. A lock timeout is not one: it is the bound on waiting.
+func Transient(err error) bool {
+	if errors.Is(err, ErrPassing) {
+		return true
+	}
+	if errors.Is(err, context.Canceled) {
+		return false
+	}
+	if code := Code(err); code != "" {
+		return code[:2] == "40" || code[:2] == "08" && code != "08P01" || code == "53300" || strings.HasPrefix(code, "57P0")
+	}
+	_, network := errors.AsType[*net.OpError](err)
+	_, connecting := errors.AsType[*pgconn.ConnectError](err)
+	return network || connecting && pgconn.Timeout(err) ||
+		errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) || errors.Is(err, pgconn.ErrConnClosed)
+}
+
+// LocateAt places a server's error that has no position of its own.
+func LocateAt(err error, f *sqltext.File, pos int) error {
+	if e, ok := errors.AsType[*Error](err); ok && e.Position == 0 {
+		e.place = f.Place(pos)
+	}
+	return err
+}
+
+// Unreachable reports whether err is a failure to connect.
+func Unreachable(err error) bool {
+	_, ok := errors.AsType[*pgconn.ConnectError](err)
+	return ok
+}

@@ -1,0 +1,96 @@
+// Package pg is the PostgreSQL plumbing shared by sources and the warehouse:
+// sessions with known settings, COPY streams, and errors that point at files.
+package pg
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+// sessionSQL fixes every setting that could change a value on its way between
+// servers, or cut a load short. TimeZone and search_path stay the server's, so
+// that a file means what it means in psql. The keepalives free the locks of a
+// host that vanished, and the connection check stops a killed loader's queries.
+const sessionSQL = `SELECT pg_catalog.set_config(name, value, false) FROM (VALUES
+	('client_encoding', 'UTF8'), ('DateStyle', 'ISO'), ('IntervalStyle', 'postgres'), ('extra_float_digits', '3'),
+	('standard_conforming_strings', 'on'), ('array_nulls', 'on'), ('xmloption', 'content'), ('bytea_output', 'hex'),
+	('transform_null_equals', 'off'), ('quote_all_identifiers', 'off'), ('synchronize_seqscans', 'off'), ('jit', 'off'),
+	('default_transaction_isolation', 'read committed'), ('default_transaction_read_only', '%t'), ('lock_timeout', '%d'),
+	('statement_timeout', '0'), ('transaction_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('idle_session_timeout', '0'),
+	('tcp_keepalives_idle', '60'), ('tcp_keepalives_interval', '10'), ('tcp_keepalives_count', '6'),
+	('client_connection_check_interval', CASE WHEN pg_catalog.version() LIKE '%%linux%%' THEN '500' ELSE '0' END)
+) AS s(name, value) WHERE pg_catalog.current_setting(name, true) IS NOT NULL;`
+
+// Options describe a pool's sessions.
+type Options struct {
+	Application string
+	Size        int
+	ReadOnly    bool
+	LockTimeout time.Duration
+	Setup       string // more SQL for each new session
+}
+
+// Pool hands out sessions. It connects on first use.
+type Pool struct {
+	pool *pgxpool.Pool
+}
+
+// NewPool makes a pool for a URL.
+func NewPool(url string, o Options) (*Pool, error) {
+	config, err := ParseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	config.MaxConns, config.MinConns = int32(o.Size), 0
+	config.ConnConfig.RuntimeParams["application_name"] = o.Application
+	config.ConnConfig.BuildContextWatcherHandler = func(c *pgconn.PgConn) ctxwatch.Handler {
+		// The default sends its cancel request in the background, where an exit loses it.
+		return &pgconn.CancelRequestContextWatcherHandler{Conn: c, DeadlineDelay: 3 * time.Second}
+	}
+	setup := fmt.Sprintf(sessionSQL, o.ReadOnly, o.LockTimeout.Milliseconds()) + o.Setup
+	config.AfterConnect = func(ctx context.Context, c *pgx.Conn) error {
+		_, err := c.Exec(ctx, setup)
+		return err
+	}
+	pool, err := pgxpool.NewWithConfig(context.Background(), config)
+	return &Pool{pool}, err
+}
+
+// Acquire takes a session; the caller must Release or Discard it.
+func (p *Pool) Acquire(ctx context.Context) (*Conn, error) {
+	c, err := p.pool.Acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &Conn{pooled: c}, nil
+}
+
+// Do runs fn on a session.
+func (p *Pool) Do(ctx context.Context, fn func(*Conn) error) error {
+	c, err := p.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer c.Release()
+	return fn(c)
+}
+
+// Exec runs statements on a session.
+func (p *Pool) Exec(ctx context.Context, sql string, args ...any) error {
+	return p.Do(ctx, func(c *Conn) error { return c.Exec(ctx, sql, args...) })
+}
+
+// Config is a copy of the connection settings, for a library that dials by itself.
+func (p *Pool) Config() *pgxpool.Config { return p.pool.Config() }
+
+// Reset drops the idle sessions, which a server restart leaves dead.
+func (p *Pool) Reset() { p.pool.Reset() }
+
+// Close closes every session.
+func (p *Pool) Close() { p.pool.Close() }

@@ -1,0 +1,204 @@
+package project
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/BurntSushi/toml"
+
+	"nightload/internal/suggest"
+)
+
+// Config is config.toml.
+type Config struct {
+	Name string `toml:"name"`
+	// Workers is how many steps run at once. Default 4.
+	Workers int `toml:"workers"`
+	// Retries is how often a step is tried again after a passing fault. Default 4; 0 is never.
+	Retries   int                `toml:"retries"`
+	Warehouse Warehouse          `toml:"warehouse"`
+	Sources   map[string]*Source `toml:"sources"`
+	Params    map[string]Param   `toml:"params"`
+	Jobs      map[string]*Job    `toml:"jobs"`
+	Log       Log                `toml:"log"`
+}
+
+// Warehouse is [warehouse].
+type Warehouse struct {
+	URL string `toml:"url"`
+	// LockTimeout bounds each wait for a lock, on sources too. Default 1m.
+	LockTimeout Duration `toml:"lock_timeout"`
+}
+
+// Source is one of [sources].
+type Source struct {
+	Name string `toml:"-"`
+	URL  string `toml:"url"`
+	// Seed is an SQL file that fills an embedded database when it is first made.
+	Seed string `toml:"seed"`
+	// Parallel is how many extracts read the source at once. 0 means the default, 2.
+	Parallel int `toml:"parallel"`
+	// Wait is how long a run waits for the source's open transactions. Default 2s.
+	Wait *Duration `toml:"wait"`
+}
+
+// Job is one of [jobs].
+type Job struct {
+	Name     string           `toml:"-"`
+	Schedule string           `toml:"schedule"`
+	Timezone string           `toml:"timezone"`
+	Select   Names            `toml:"select"`
+	Params   map[string]Param `toml:"params"`
+}
+
+// Log is [log].
+type Log struct {
+	// Dir holds the JSON-lines files. Default "logs".
+	Dir string `toml:"dir"`
+	// Keep is how long runs stay in the log tables. Default 400d; "0" is for ever.
+	Keep Duration `toml:"keep"`
+}
+
+var projectName = regexp.MustCompile(`^[\pL\pN][\pL\pN_. -]{0,39}$`)
+
+// configFile turns faults in a config file into messages.
+type configFile struct {
+	path, text string
+	errs       []error
+}
+
+func parseConfig(path, text string, env Env) (*Config, error) {
+	c := &Config{
+		Workers: 4, Retries: 4,
+		Warehouse: Warehouse{LockTimeout: Duration{time.Minute}},
+		Log:       Log{Dir: "logs", Keep: Duration{400 * 24 * time.Hour}},
+	}
+	f := &configFile{path: path, text: text}
+	meta, fault := decodeTOML(text, c)
+	if fault != nil {
+		return nil, fmt.Errorf("%s:%d: %s", path, max(1, fault.line), strings.TrimPrefix(fault.key+": "+fault.msg, ": "))
+	}
+	for _, key := range meta.Undecoded() {
+		f.unknown(key)
+	}
+	f.expand(reflect.ValueOf(c), nil, env)
+	if len(f.errs) == 0 {
+		f.validate(c)
+	}
+	return c, errors.Join(f.errs...)
+}
+
+// fail records a fault at the line where key is set.
+func (f *configFile) fail(key toml.Key, format string, args ...any) {
+	at := 0
+	for _, part := range key {
+		pattern := regexp.MustCompile(`(?im)^[^#\n]*?(?:^|[\s\[.{,"])(` + regexp.QuoteMeta(part) + `)"?\s*[=\].]`)
+		if m := pattern.FindStringSubmatchIndex(f.text[at:]); m != nil {
+			at += m[2]
+		}
+	}
+	f.errs = append(f.errs, fmt.Errorf("%s:%d: %w", f.path, strings.Count(f.text[:at], "\n")+1, fmt.Errorf(format, args...)))
+}
+
+func (f *configFile) unknown(key toml.Key) {
+	t := reflect.TypeFor[Config]()
+	for i, part := range key {
+		if t.Kind() == reflect.Map {
+			if t = t.Elem(); t.Kind() != reflect.Pointer {
+				return // a value that decodes itself
+			}
+			t = t.Elem()
+			continue
+		}
+		field, ok := tomlField(t, part)
+		if !ok {
+			if i == len(key)-1 || len(f.errs) == 0 { // the keys under an unknown table add nothing
+				f.fail(key[:i+1], "unknown key %q%s", key[:i+1].String(), suggest.OrList(part, tomlKeys(t)))
+			}
+			return
+		}
+		t = field.Type
+	}
+}
+
+// expand fills environment variables into every string under v. It works on
+// decoded values so that a variable's text can never be read as TOML.
+func (f *configFile) expand(v reflect.Value, key toml.Key, env Env) {
+	switch v.Kind() {
+	case reflect.Pointer:
+		if !v.IsNil() {
+			f.expand(v.Elem(), key, env)
+		}
+	case reflect.Struct:
+		for i := range v.NumField() {
+			if field := v.Type().Field(i); field.IsExported() && field.Tag.Get("toml") == "" {
+				f.expand(v.Field(i), key, env)
+			} else if field.IsExported() {
+				f.expand(v.Field(i), append(slices.Clip(key), field.Tag.Get("toml")), env)
+			}
+		}
+	case reflect.Map:
+		for _, name := range v.MapKeys() {
+			f.expand(v.MapIndex(name), append(slices.Clip(key), name.String()), env)
+		}
+	case reflect.Slice:
+		for i := range v.Len() {
+			f.expand(v.Index(i), key, env)
+		}
+	case reflect.String:
+		if text, err := env.expand(v.String()); err != nil {
+			f.fail(key, "%s: %w", key, err)
+		} else if v.CanSet() {
+			v.SetString(text)
+		}
+	default:
+	}
+}
+
+func (f *configFile) validate(c *Config) {
+	if !projectName.MatchString(c.Name) {
+		f.fail(toml.Key{"name"}, `the project needs a name of up to 40 letters, digits, spaces, _ or -, such as name = "shop"`)
+	}
+	if c.Workers < 1 || c.Workers > 64 {
+		f.fail(toml.Key{"workers"}, "workers must be from 1 to 64")
+	}
+	if c.Retries < 0 || c.Retries > 100 {
+		f.fail(toml.Key{"retries"}, "retries must be from 0 to 100")
+	}
+	if c.Warehouse.URL == "" {
+		f.fail(toml.Key{"warehouse", "url"}, `[warehouse] needs a url, such as "postgres://user@host/db" or "embedded:warehouse"`)
+	}
+	if d := c.Warehouse.LockTimeout.Duration; d < time.Millisecond || d > 24*time.Hour {
+		f.fail(toml.Key{"warehouse", "lock_timeout"}, "lock_timeout must be from 1ms to 24h")
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Sources)) {
+		f.validateSource(name, c.Sources[name])
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Jobs)) {
+		c.Jobs[name].Name = name
+	}
+}
+
+func (f *configFile) validateSource(name string, s *Source) {
+	s.Name = name
+	if s.Parallel == 0 {
+		s.Parallel = 2
+	}
+	if s.Wait == nil {
+		s.Wait = &Duration{2 * time.Second}
+	}
+	switch {
+	case s.URL == "":
+		f.fail(toml.Key{"sources", name}, "source %s needs a url", name)
+	case s.Parallel < 1 || s.Parallel > 64:
+		f.fail(toml.Key{"sources", name, "parallel"}, "parallel must be from 1 to 64")
+	case s.Seed != "" && !strings.HasPrefix(s.URL, "embedded:"):
+		s.Seed = "" // the url was pointed at a real database, which is only ever read
+	}
+}

@@ -1,0 +1,199 @@
+package project
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"nightload/internal/sqltext"
+	"nightload/internal/suggest"
+)
+
+// Links is what a warehouse's catalog adds to the files' own text. The zero
+// value adds nothing.
+type Links struct {
+	// Reads are the tables that a step reaches by any route, views and functions included.
+	Reads map[*Step][]sqltext.Name
+	// Parents are the tables that a table's foreign keys point at.
+	Parents map[sqltext.Name][]sqltext.Name
+}
+
+// Graph is the order among steps.
+type Graph struct {
+	Order []*Step           // every step comes after those it needs
+	Reads map[*Step][]*Step // the steps whose tables a step reads
+	Needs map[*Step][]*Step // Reads, @after and foreign keys
+
+	project *Project
+}
+
+// Graph orders the steps, and refuses those that could not give the right rows.
+func (p *Project) Graph(links Links) (*Graph, error) {
+	g := &Graph{Reads: map[*Step][]*Step{}, Needs: map[*Step][]*Step{}, project: p}
+	writers := map[sqltext.Name][]*Step{}
+	for _, s := range p.Steps {
+		writers[s.Table] = append(writers[s.Table], s)
+		for _, r := range s.Refs.Tables {
+			if r.Written && s.Script && !slices.Contains(writers[r.Name], s) && r.Schema != "" {
+				writers[r.Name] = append(writers[r.Name], s)
+			}
+		}
+	}
+	var errs []error
+	for _, s := range p.Steps {
+		errs = append(errs, g.link(s, writers, links.Reads[s]), g.checkDeltas(s))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, Invalid(err)
+	}
+	for _, s := range p.Steps {
+		for _, table := range links.Parents[s.Table] {
+			// Tables that refer to each other have no order; their constraints must allow for that.
+			if parent := p.Step(table.String()); parent != nil && !g.closure([]*Step{parent}, g.Needs)[s] {
+				g.Needs[s] = appendNew(g.Needs[s], parent)
+			}
+		}
+	}
+	if err := g.sort(); err != nil {
+		return nil, Invalid(err)
+	}
+	return g, nil
+}
+
+func appendNew(steps []*Step, s *Step) []*Step {
+	if slices.Contains(steps, s) {
+		return steps
+	}
+	return append(steps, s)
+}
+
+func (g *Graph) link(s *Step, writers map[sqltext.Name][]*Step, indirect []sqltext.Name) error {
+	tables := slices.Clone(indirect)
+	for _, r := range s.Refs.Tables {
+		if s.Layer == Staging { // its tables are the source's
+			break
+		}
+		if tables = append(tables, r.Name); r.Schema == string(Staging) && !r.Written && writers[r.Name] == nil {
+			return s.File.Errorf(s.File.Code[r.First].Pos, "no file fills %s%s", r.Name, g.unfilled(r.Name))
+		}
+	}
+	for _, table := range tables {
+		for _, w := range writers[table] {
+			// Scripts that write the same table do not wait for each other, only for its own step.
+			if !s.Script || w != s && (w.Table == table || !slices.Contains(writers[table], s)) {
+				g.Reads[s] = appendNew(g.Reads[s], w)
+			}
+		}
+	}
+	g.Needs[s] = slices.Clone(g.Reads[s])
+	for _, name := range s.After {
+		before, err := g.project.Find(name)
+		if err != nil {
+			return s.Errorf("@after: %w", err)
+		}
+		g.Needs[s] = appendNew(g.Needs[s], before)
+	}
+	return nil
+}
+
+// unfilled explains a staging table that has no file. Its stale rows must not be loaded.
+func (g *Graph) unfilled(table sqltext.Name) string {
+	if hint := suggest.Hint(table.String(), StepNames(g.project.Steps)); hint != "" {
+		return hint
+	}
+	return fmt.Sprintf(": write sql/staging/%s.sql", table.Name)
+}
+
+// Staged lists the staging steps that s reads.
+func (g *Graph) Staged(s *Step) []*Step {
+	return slices.DeleteFunc(slices.Clone(g.Reads[s]), func(r *Step) bool { return r.Layer != Staging })
+}
+
+// Delta is the staging step with a cursor that s reads, or nil.
+func (g *Graph) Delta(s *Step) *Step {
+	if i := slices.IndexFunc(g.Reads[s], (*Step).IsDelta); i >= 0 {
+		return g.Reads[s][i]
+	}
+	return nil
+}
+
+// checkDeltas refuses a step that would mistake a night's changes for a whole table.
+func (g *Graph) checkDeltas(s *Step) error {
+	deltas := slices.DeleteFunc(g.Staged(s), func(r *Step) bool { return !r.IsDelta() })
+	if s.Lookups == AsLoaded && len(g.Staged(s)) == 0 {
+		return s.Errorf(`@lookups = "as_loaded" needs a staging table, whose rows are the ones that keep their values`)
+	}
+	if len(deltas) == 0 || s.Layer == Checks {
+		return nil
+	}
+	last := deltas[len(deltas)-1]
+	mention := slices.IndexFunc(s.Refs.Tables, func(r sqltext.Ref) bool { return r.Name == last.Table })
+	var why string
+	switch {
+	case s.Layer != DWH:
+		why = "this file needs all of them"
+	case s.Mode == Replace:
+		why = `@mode = "replace" needs all of them`
+	case len(deltas) > 1:
+		why = fmt.Sprintf("so does %s: a row of one would miss its partner in the other", deltas[0].Name)
+	case mention < 0:
+		return s.Errorf("%s holds only changed rows, so it must be named in the file and not read through a view or function", last.Name)
+	default:
+		return nil
+	}
+	instead := "load it into a dwh table and read that"
+	for _, other := range g.project.Steps {
+		reads := slices.ContainsFunc(other.Refs.Tables, func(r sqltext.Ref) bool { return r.Name == last.Table })
+		if other.Layer == DWH && other != s && reads {
+			if instead = "read " + other.Name + " instead"; other.Table.Name == last.Table.Name {
+				break
+			}
+		}
+	}
+	err := fmt.Errorf("%s holds only the rows that changed, and %s; %s, or remove @cursor from %s", last.Name, why, instead, last.File.Path)
+	if mention < 0 {
+		return s.Errorf("%w", err)
+	}
+	return s.File.Errorf(s.File.Code[s.Refs.Tables[mention].First].Pos, "%w", err)
+}
+
+func (g *Graph) sort() error {
+	done := map[*Step]bool{}
+	var visit func(s *Step, path []*Step) error
+	visit = func(s *Step, path []*Step) error {
+		if done[s] {
+			return nil
+		}
+		if i := slices.Index(path, s); i >= 0 {
+			return s.Errorf("these steps need each other: %s; remove one of the reads or @after settings",
+				strings.Join(StepNames(append(path[i:], s)), " -> "))
+		}
+		for _, need := range g.Needs[s] {
+			if err := visit(need, append(path, s)); err != nil {
+				return err
+			}
+		}
+		done[s] = true
+		g.Order = append(g.Order, s)
+		return nil
+	}
+	for _, s := range g.project.Steps {
+		if err := visit(s, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// closure is the given steps and all that the edges lead to.
+func (g *Graph) closure(from []*Step, edges map[*Step][]*Step) map[*Step]bool {
+	seen := map[*Step]bool{}
+	for queue := slices.Clone(from); len(queue) > 0; queue = queue[1:] {
+		if !seen[queue[0]] {
+			seen[queue[0]] = true
+			queue = append(queue, edges[queue[0]]...)
+		}
+	}
+	return seen
+}

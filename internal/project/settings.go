@@ -1,0 +1,105 @@
+package project
+
+import (
+	"errors"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"nightload/internal/sqltext"
+	"nightload/internal/suggest"
+)
+
+// Settings are a file's "-- @name = value" comments. The tag "in" lists the
+// layers that take a setting; "of" lists its values, the default first.
+type Settings struct {
+	Tags    Names    `toml:"tags"`
+	After   Names    `toml:"after"`
+	Timeout Duration `toml:"timeout"` // 0: no limit
+
+	Source   string `toml:"source" in:"staging"`
+	Cursor   string `toml:"cursor" in:"staging"`   // empty: read everything
+	Lookback *Span  `toml:"lookback" in:"staging"` // nil: an hour for timestamps, else none
+	Clean    bool   `toml:"clean" in:"staging"`
+
+	Key          Names  `toml:"key" in:"dwh marts"`
+	Mode         string `toml:"mode" in:"dwh" of:"merge replace history"`
+	Deletes      string `toml:"deletes" in:"dwh" of:"keep remove mark"`
+	Indexes      string `toml:"indexes" in:"dwh" of:"auto drop keep"`
+	OnEdit       string `toml:"on_edit" in:"dwh" of:"reload keep"`
+	Lookups      string `toml:"lookups" in:"dwh" of:"follow as_loaded"`
+	AllowRemoval bool   `toml:"allow_removal" in:"dwh"`
+
+	Severity string `toml:"severity" in:"checks" of:"error warn"`
+}
+
+// The values of settings that code tells apart.
+const (
+	Merge    = "merge"
+	Replace  = "replace"
+	History  = "history"
+	Keep     = "keep"
+	Remove   = "remove"
+	Mark     = "mark"
+	Drop     = "drop"
+	AsLoaded = "as_loaded"
+	Warn     = "warn"
+)
+
+var (
+	settingLine  = regexp.MustCompile(`^--+[\s\pZ]*@[\s\pZ]*(\w+)[\s\pZ]*(=?)`)
+	blockSetting = regexp.MustCompile(`(?m)^[\s/*]*@(\w+)\s*=`)
+)
+
+// readSettings reads the header of a file in the given layer.
+func readSettings(f *sqltext.File, layer Layer) (Settings, error) {
+	var s Settings
+	var errs []error
+	t := reflect.TypeOf(s)
+	seen := map[string]bool{}
+	for _, c := range f.Comments {
+		if len(errs) == 20 {
+			break
+		}
+		fail := func(format string, args ...any) { errs = append(errs, f.Errorf(c.Pos, format, args...)) }
+		m := settingLine.FindStringSubmatch(c.Text)
+		if m == nil {
+			if m = blockSetting.FindStringSubmatch(c.Text); m != nil && slices.Contains(tomlKeys(t), m[1]) {
+				fail("@%s must be on a line of its own that starts with --", m[1])
+			}
+			continue
+		}
+		name := strings.ToLower(m[1])
+		field, known := tomlField(t, name)
+		switch layers := field.Tag.Get("in"); {
+		case !known && m[2] == "": // a remark such as "-- @todo split this"
+		case !known:
+			fail("unknown setting @%s%s", m[1], suggest.OrList(name, tomlKeys(t)))
+		case m[2] == "":
+			fail(`write the setting as -- @%s = "value"`, name)
+		case c.Pos > f.Code.At(0).Pos && len(f.Code) > 0:
+			fail("@%s must come before the SQL: move it to the top of the file", name)
+		case layers != "" && !slices.Contains(strings.Fields(layers), string(layer)):
+			fail("@%s does not apply to %s files: it belongs in sql/%s", name, layer, strings.ReplaceAll(layers, " ", " or sql/"))
+		case seen[name]:
+			fail("@%s is set twice", name)
+		default:
+			seen[name] = true
+			if _, fault := decodeTOML(name+" = "+strings.TrimSpace(c.Text[len(m[0]):]), &s); fault != nil {
+				fail("@%s: %s", name, fault.msg)
+			} else if choices := strings.Fields(field.Tag.Get("of")); len(choices) > 0 {
+				value := reflect.ValueOf(&s).Elem().FieldByIndex(field.Index)
+				if value.SetString(strings.ToLower(value.String())); !slices.Contains(choices, value.String()) {
+					fail("@%s cannot be %q%s", name, value.String(), suggest.OrList(value.String(), choices))
+				}
+			}
+		}
+	}
+	for _, field := range reflect.VisibleFields(t) {
+		if choices := strings.Fields(field.Tag.Get("of")); len(choices) > 0 && !seen[field.Tag.Get("toml")] {
+			reflect.ValueOf(&s).Elem().FieldByIndex(field.Index).SetString(choices[0])
+		}
+	}
+	return s, errors.Join(errs...)
+}

@@ -1,0 +1,83 @@
+package project
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+)
+
+// maxTOMLDepth bounds nesting before the text reaches the recursive TOML parser.
+const maxTOMLDepth = 50
+
+var (
+	tomlPrefix   = regexp.MustCompile(`^toml: (?:line (\d+) ?)?(?:\(last key "([^"]*)"\))?: `)
+	tomlMismatch = regexp.MustCompile(`incompatible types: TOML value has type \S+; destination has type (\S+)`)
+	tomlStrings  = regexp.MustCompile(`"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#.*`)
+)
+
+// tomlFault is an error in TOML text. Line is 0 where it is not known.
+type tomlFault struct {
+	line     int
+	key, msg string
+}
+
+// decodeTOML decodes text into v.
+func decodeTOML(text string, v any) (toml.MetaData, *tomlFault) {
+	depth, dots := 0, 0
+	for _, c := range tomlStrings.ReplaceAllString(text, "") {
+		switch c {
+		case '[', '{':
+			depth++
+		case ']', '}':
+			depth = max(0, depth-1)
+		case '.':
+			dots++
+		case '\n', ',':
+			dots = 0
+		}
+		if depth+dots > maxTOMLDepth {
+			return toml.MetaData{}, &tomlFault{msg: fmt.Sprintf("values are nested more than %d deep", maxTOMLDepth)}
+		}
+	}
+	meta, err := toml.Decode(text, v)
+	if err == nil {
+		return meta, nil
+	}
+	fault := &tomlFault{msg: err.Error()}
+	if parse, ok := errors.AsType[toml.ParseError](err); ok {
+		fault = &tomlFault{parse.Position.Line, parse.LastKey, parse.Message}
+	} else if m := tomlPrefix.FindStringSubmatch(fault.msg); m != nil {
+		fault.line, _ = strconv.Atoi(m[1])
+		fault.key, fault.msg = m[2], tomlMismatch.ReplaceAllString(fault.msg[len(m[0]):], "expected a value of type $1")
+	}
+	if strings.HasPrefix(fault.msg, "expected value but found") { // what it found may be a secret
+		fault.msg = `expected a value: text goes in straight quotes, as in "abc"`
+	}
+	return meta, fault
+}
+
+// tomlKeys lists the keys of a struct type.
+func tomlKeys(t reflect.Type) []string {
+	var keys []string
+	for _, f := range reflect.VisibleFields(t) {
+		if key := f.Tag.Get("toml"); key != "" && key != "-" {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// tomlField is the field of struct type t that key fills.
+func tomlField(t reflect.Type, key string) (reflect.StructField, bool) {
+	for _, f := range reflect.VisibleFields(t) {
+		if key != "-" && strings.EqualFold(f.Tag.Get("toml"), key) {
+			return f, true
+		}
+	}
+	return reflect.StructField{}, false
+}

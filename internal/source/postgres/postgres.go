@@ -1,0 +1,120 @@
+// Package postgres reads PostgreSQL sources, COPY to COPY, without decoding a row.
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math/big"
+	"sync"
+	"time"
+
+	"nightload/internal/pg"
+	"nightload/internal/source"
+	"nightload/internal/sqltext"
+)
+
+// application marks the loader's sessions, which only read, so that no run waits for them.
+const application = "nightload source"
+
+// Options configure a Source.
+type Options struct {
+	Parallel    int
+	Wait        time.Duration
+	LockTimeout time.Duration
+}
+
+// Source is a PostgreSQL database.
+type Source struct {
+	url     string
+	options Options
+
+	mu   sync.Mutex
+	pool *pg.Pool
+	view *snapshot
+}
+
+// New makes a Source; it connects on first use.
+func New(url string, o Options) *Source { return &Source{url: url, options: o} }
+
+var dialect = source.Dialect{
+	Ident: sqltext.Ident,
+	Compare: func(column, op string, c *source.Cursor, value *big.Rat) string {
+		if c.IsTime() {
+			return column + " " + op + " " + sqltext.Literal(c.Format(value))
+		}
+		return column + " " + op + " " + c.Format(value)
+	},
+	Extremes: func(c *source.Cursor) (string, string) {
+		if c.IsTime() {
+			return "-infinity", "infinity"
+		}
+		return c.Extremes()
+	},
+}
+
+var advice = map[string]string{
+	pg.UndefinedColumn:  "If the source no longer has the column, take it out of this file and the dwh files, or put NULL in its place.",
+	pg.NoPrivilege:      "Grant the source's role USAGE on the schema and SELECT on the table.",
+	pg.LockNotAvailable: "Another session held a lock at the source for longer than lock_timeout.",
+}
+
+func (s *Source) sessions() (pool *pg.Pool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pool == nil {
+		s.pool, err = pg.NewPool(s.url, pg.Options{Application: application, Size: s.options.Parallel + 1, ReadOnly: true, LockTimeout: s.options.LockTimeout})
+	}
+	return s.pool, err
+}
+
+func (s *Source) do(ctx context.Context, fn func(*pg.Conn) error) error {
+	pool, err := s.sessions()
+	if err != nil {
+		return err
+	}
+	if err = pool.Do(ctx, fn); pg.Transient(err) {
+		pool.Reset()
+	}
+	return err
+}
+
+// Close implements source.Source.
+func (s *Source) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.view != nil {
+		s.view.holder.Release()
+	}
+	if s.pool != nil {
+		s.pool.Close()
+	}
+	s.view, s.pool = nil, nil
+}
+
+// Extract implements source.Source. All extracts see the same snapshot.
+func (s *Source) Extract(ctx context.Context, req source.Request, w io.Writer) (source.Outcome, error) {
+	var out source.Outcome
+	sql, q, err := dialect.Select(req)
+	if err != nil {
+		return out, err
+	}
+	view, err := s.snapshot(ctx)
+	if err != nil {
+		return out, err
+	}
+	out.Open, out.Ended = view.open, view.ended
+	err = s.do(ctx, func(c *pg.Conn) (err error) {
+		if req.SetsWatermark() {
+			if out.Ceiling, err = view.ceiling(ctx, c, req.Shape); err != nil {
+				return err
+			}
+		}
+		out.Rows, err = c.CopyTo(ctx, w, fmt.Sprintf("%s; COPY (%s) TO STDOUT (FORMAT binary)", begin(view.settled), sql))
+		return err
+	})
+	if err != nil && ctx.Err() == nil && s.lost(ctx, view) {
+		err = pg.Passing(err)
+	}
+	return out, pg.Locate(err, q, advice)
+}

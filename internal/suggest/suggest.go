@@ -1,0 +1,36 @@
+// Package suggest finds the name that a user probably meant.
+package suggest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Hint returns ` (did you mean "x"?)` for the known name nearest to typed, or
+// nothing when none is near.
+func Hint(typed string, known []string) string {
+	best, limit := "", max(2, len(typed)/3)+1
+	for _, name := range slices.Sorted(slices.Values(known)) {
+		if max(len(typed)-len(name), len(name)-len(typed)) >= limit {
+			continue
+		}
+		if d := levenshtein.ComputeDistance(strings.ToLower(typed), strings.ToLower(name)); d < limit && d < len(typed) {
+			best, limit = name, d
+		}
+	}
+	if best == "" {
+		return ""
+	}
+	return fmt.Sprintf(" (did you mean %q?)", best)
+}
+
+// OrList is Hint, falling back to the list of known names.
+func OrList(typed string, known []string) string {
+	if hint := Hint(typed, known); hint != "" || len(known) == 0 || len(known) > 30 {
+		return hint
+	}
+	return " (known: " + strings.Join(slices.Sorted(slices.Values(known)), ", ") + ")"
+}

@@ -1,0 +1,162 @@
+package warehouse
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"nightload/internal/pg"
+	"nightload/internal/project"
+	"nightload/internal/sqltext"
+)
+
+// A row of the diff table is an operation, the address of the stored row that
+// it applies to, and the new values (the stored ones, for a row that leaves).
+// The table is locked, so addresses hold.
+const (
+	op      = `"nightload op"`
+	address = `"nightload rel", "nightload tid"`
+	// atAddress joins stored row t to diff row d.
+	atAddress = `t.tableoid = d."nightload rel" AND t.ctid = d."nightload tid"`
+
+	opInsert = "'i'"
+	opUpdate = "'u'"
+	opDrop   = "'d'" // the key is still in the source, but the file no longer gives the row
+	opGone   = "'g'" // the source no longer has it
+
+	arriving = op + " IN (" + opInsert + ", " + opUpdate + ")"
+	leaving  = op + " IN (" + opDrop + ", " + opGone + ")"
+)
+
+// current is the condition that a stored row is not an old version.
+func (x *write) current(alias string) string {
+	if x.Mode == project.History {
+		return alias + "." + validTo + " IS NULL"
+	}
+	return "true"
+}
+
+// inLoad is the condition that stored row t could have come from this load at all.
+func (x *write) inLoad() string {
+	conditions := []string{x.current("t")}
+	for _, name := range slices.Sorted(maps.Keys(x.constants)) {
+		conditions = append(conditions, fmt.Sprintf("t.%s IS NOT DISTINCT FROM %s::%s", sqltext.Ident(name), x.constants[name].sql, x.keyType(name)))
+	}
+	return strings.Join(conditions, " AND ")
+}
+
+// mirrors reports whether the table is to hold exactly the file's rows.
+func (x *write) mirrors() bool { return x.Mode == project.Replace || len(x.staged) == 0 }
+
+// findChanges builds x.diff.
+func (x *write) findChanges(ctx context.Context) (err error) {
+	// Stored rows in scope leave, as scopeOp, unless the file gives them.
+	scope, scopeOp := x.inLoad(), opGone
+	keys, columns := x.touchedKeys()
+	if !x.mirrors() {
+		if scope, err = x.among(ctx, keys, columns); err != nil {
+			return err
+		}
+		if scope += " AND " + x.current("t"); x.Step.Deletes != project.Mark || x.tracesIdentity() {
+			scopeOp = opDrop
+		}
+	}
+	notGiven := "true"
+	if x.Identity == nil {
+		err = x.pairByValue(ctx, scope, scopeOp)
+	} else if notGiven, err = x.pairByIdentity(ctx); err == nil && (x.mirrors() || !x.oneToOne || !x.tracesIdentity()) {
+		err = x.leave(ctx, scopeOp, scope+" AND "+notGiven)
+	}
+	if err != nil || x.mirrors() || x.Step.Deletes == project.Keep || x.partial() && x.ReadKeys == nil {
+		return err
+	}
+	if x.partial() {
+		// A touched key is left to the comparison above, even if the source has just lost it.
+		source, err := x.sourceKeys(ctx)
+		if err != nil {
+			return err
+		}
+		keys = fmt.Sprintf("(%s UNION ALL %s)", source, keys)
+	}
+	present, err := x.among(ctx, keys, columns)
+	if err != nil {
+		return err
+	}
+	return x.leave(ctx, opGone, x.inLoad()+" AND NOT "+present+" AND "+notGiven)
+}
+
+// pairByIdentity finds the new and changed rows, and returns the condition
+// that the file does not give stored row t. Values are compared as stored
+// bytes, which works for types without equality, such as json.
+func (x *write) pairByIdentity(ctx context.Context) (notGiven string, err error) {
+	match, err := x.matcher(ctx, x.fresh, x.Identity)
+	if err != nil {
+		return "", err
+	}
+	values := "n.*"
+	if x.Mode == project.History {
+		values += ", NULL::" + x.Table.Column(validFrom).Type + " AS " + validFrom
+	}
+	x.diff, _, err = x.workTable(ctx, "diff", fmt.Sprintf(`AS
+		SELECT CASE WHEN t.ctid IS NULL THEN %s ELSE %s END::"char" AS %s, t.tableoid AS "nightload rel", t.ctid AS "nightload tid", %s
+		FROM %s n LEFT JOIN %s t ON %s AND %s
+		WHERE t.ctid IS NULL OR NOT record_image_eq(ROW(%s), ROW(%s))`,
+		opInsert, opUpdate, op, values, x.fresh, x.Table.Name.SQL(), match("t", "n"), x.current("t"),
+		sqltext.List("n.", x.compared()), sqltext.List("t.", x.compared())))
+	return fmt.Sprintf("NOT EXISTS (SELECT FROM %s n WHERE %s)", x.fresh, match("t", "n")), err
+}
+
+// pairByValue compares rows that have no identity. The nth copy of a new row
+// pairs with the nth copy of a stored one, so many rows under one key cost a sort and not a product.
+func (x *write) pairByValue(ctx context.Context, scope, scopeOp string) (err error) {
+	x.diff, _, err = x.workTable(ctx, "diff", fmt.Sprintf(`AS
+		SELECT CASE WHEN t."nightload tid" IS NULL THEN %[1]s ELSE %[2]s END::"char" AS %[3]s, %[4]s, %[5]s
+		FROM (SELECT *, row_number() OVER (PARTITION BY "nightload digest") AS "nightload copy" FROM (
+			SELECT %[6]s AS "nightload digest", n.* FROM %[7]s n) n) n
+		FULL JOIN (SELECT *, row_number() OVER (PARTITION BY "nightload digest") AS "nightload copy" FROM (
+			SELECT %[8]s AS "nightload digest", t.tableoid AS "nightload rel", t.ctid AS "nightload tid", %[9]s FROM %[10]s t WHERE %[11]s) t) t
+		USING ("nightload digest", "nightload copy")
+		WHERE n."nightload copy" IS NULL OR t."nightload copy" IS NULL`,
+		opInsert, scopeOp, op, address, sqltext.Each(x.columns, "coalesce(n.%[1]s, t.%[1]s) AS %[1]s", ", "),
+		digest("n", x.compared()), x.fresh, digest("t", x.compared()), sqltext.List("t.", x.columns), x.Table.Name.SQL(), scope))
+	return err
+}
+
+// leave adds the stored rows that meet a condition to the diff.
+func (x *write) leave(ctx context.Context, as, condition string) error {
+	if as == opGone && x.Step.Deletes == project.Mark {
+		condition += " AND t." + deletedAt + " IS NULL"
+	}
+	return x.side.Exec(ctx, fmt.Sprintf("SET LOCAL random_page_cost = 1.1; INSERT INTO %s SELECT %s, t.tableoid, t.ctid, %s FROM %s t WHERE %s",
+		x.diff, as, sqltext.List("t.", x.columns), x.Table.Name.SQL(), condition))
+}
+
+// countChanges fills in the result, and refuses to remove most of the table.
+func (x *write) countChanges(ctx context.Context) error {
+	if x.diff == "" {
+		x.Inserted = x.Read // at most; the insert gives the number
+		return nil
+	}
+	n, err := pg.Struct[struct{ Insert, Update, Drop, Gone int64 }](ctx, x.main, fmt.Sprintf(
+		"SELECT count(*) FILTER (WHERE %[1]s = %[2]s), count(*) FILTER (WHERE %[1]s = %[3]s), count(*) FILTER (WHERE %[1]s = %[4]s), count(*) FILTER (WHERE %[1]s = %[5]s) FROM %[6]s",
+		op, opInsert, opUpdate, opDrop, opGone, x.diff))
+	x.Inserted, x.Updated, x.Removed = n.Insert, n.Update, n.Drop+n.Gone
+	lost := n.Gone
+	if x.Mode == project.Replace {
+		lost -= n.Insert
+	}
+	if err != nil || lost <= 0 || x.AllowRemoval || x.Step.AllowRemoval || len(x.staged) == 0 || x.Step.Layer != project.DWH {
+		return err
+	}
+	live := x.inLoad() + " AND " + x.owned("t")
+	if x.Step.Deletes == project.Mark {
+		live += " AND t." + deletedAt + " IS NULL"
+	}
+	stored, err := pg.Value[int64](ctx, x.main, fmt.Sprintf("SELECT count(*) FROM (SELECT FROM %s t WHERE %s LIMIT %d) t", x.Table.Name.SQL(), live, 2*lost))
+	if err != nil || stored >= 2*lost {
+		return err
+	}
+	return x.Step.Errorf("this would remove %d of the %d rows of %s, so nothing was changed: if the source has really lost them, run again with --allow-removal", lost, stored, x.Table.Name)
+}

@@ -1,0 +1,167 @@
+package warehouse
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"nightload/internal/pg"
+	"nightload/internal/project"
+	"nightload/internal/source"
+	"nightload/internal/sqltext"
+)
+
+// evaluate sets x.fresh to the file's rows, one per identity.
+func (x *write) evaluate(ctx context.Context) error {
+	defer x.Detail.Time("evaluate")()
+	distinct := x.distinct || x.Identity == nil
+	if x.delta != nil {
+		if err := x.chooseVersions(ctx); err != nil {
+			return err
+		}
+		distinct = distinct || x.single && x.versionsBy != nil && !x.RepeatedKeys && source.Contains(x.Identity, x.Key)
+	}
+	rows, err := x.rowsSQL(ctx, nil)
+	if err != nil {
+		return err
+	}
+	// A query that reads other tables must not be left to run while the table is
+	// locked: on a second session it could wait for the first, unseen by the server.
+	if x.exact && distinct && x.single && len(x.Inputs.Tables) == 1 && len(x.staged) == 1 && x.Unstable() == "" && x.deltaIsStaging() {
+		x.fresh = "(" + rows + ")"
+		return nil
+	}
+	var count int64
+	if x.fresh, count, err = x.materialize(ctx, "new", rows); err != nil {
+		return err
+	}
+	if x.delta == nil {
+		x.Read = count
+	}
+	if err := x.sample(ctx, x.fresh, count, slices.Concat(x.Identity, x.Key, x.columns)[:1]); err != nil || distinct {
+		return err
+	}
+	return x.dropDuplicates(ctx)
+}
+
+func (x *write) deltaIsStaging() bool { return x.delta == nil || x.deltaRows == x.delta.Table().SQL() }
+
+// rowsSQL is the file's query with its columns on their way to the table's
+// types. It reads instead[table] in place of a table.
+func (x *write) rowsSQL(ctx context.Context, instead map[sqltext.Name]string) (string, error) {
+	var edits []sqltext.Edit
+	for table, rows := range instead {
+		edits = append(edits, x.Step.File.Substitute(table, rows)...)
+	}
+	if !x.deltaIsStaging() {
+		edits = append(edits, x.Step.File.Substitute(x.delta.Table(), "SELECT * FROM "+x.deltaRows+" s")...)
+	}
+	q, err := x.Step.Query(x.Params, append(edits, x.wh.hide(x.Step, x.Hidden)...)...)
+	if err != nil {
+		return "", err
+	}
+	values := make([]string, len(x.columns))
+	for i, name := range x.columns {
+		values[i] = x.value("f", name) + " AS " + sqltext.Ident(name)
+	}
+	sql := fmt.Sprintf("SELECT %s FROM (%s\n) f", strings.Join(values, ", "), q.Text)
+	if x.partial() && !x.driven { // for other keys, the file would be seeing no staging rows by mistake
+		keys := x.stagedKeys(x.scans, "")
+		match, err := x.matcher(ctx, keys, x.traced)
+		var typed []string
+		for _, name := range x.traced {
+			typed = append(typed, fmt.Sprintf("f.%s::%s AS %[1]s", sqltext.Ident(name), x.keyType(name)))
+		}
+		return fmt.Sprintf("%s, LATERAL (SELECT %s) t WHERE EXISTS (SELECT FROM %s k WHERE %s)", sql, strings.Join(typed, ", "), keys, match("t", "k")), err
+	}
+	return sql, nil
+}
+
+// materialize stores rows in a work table that has the table's own types.
+func (x *write) materialize(ctx context.Context, purpose, rows string) (name string, count int64, err error) {
+	if x.exact {
+		return x.workTable(ctx, purpose, "AS "+rows)
+	}
+	name, _, err = x.workTable(ctx, purpose, fmt.Sprintf("AS SELECT %s FROM %s WITH NO DATA", sqltext.List("", x.columns), x.Table.Name.SQL()))
+	if err == nil {
+		count, err = x.side.Count(ctx, "INSERT INTO "+name+" "+rows)
+	}
+	return name, count, err
+}
+
+// chooseVersions sets x.deltaRows. Of several versions of a key it keeps the
+// newest, before the file's WHERE can prefer an older one.
+func (x *write) chooseVersions(ctx context.Context) (err error) {
+	shape := x.delta.Shape
+	x.deltaRows = x.delta.Table().SQL()
+	if !x.oneRowPerKey && len(x.scans) > 0 && (x.versionsBy != nil || x.Step.Deletes != project.Keep) {
+		if x.RepeatedKeys, err = repeats(ctx, x.side, x.stagedKeys(x.scans[:1], ""), x.traced); err != nil {
+			return err
+		}
+	}
+	if x.versionsBy == nil {
+		return nil
+	}
+	cursor := "s." + sqltext.Ident(shape.Cursor.Column)
+	if x.RepeatedKeys {
+		x.deltaRows = fmt.Sprintf(`(SELECT %s FROM (SELECT *, rank() OVER (PARTITION BY %s ORDER BY %s DESC NULLS LAST) AS "nightload rank" FROM %s s) s WHERE "nightload rank" = 1)`,
+			sqltext.List("", shape.Names()), strings.Join(x.versionsBy, ", "), cursor, x.deltaRows)
+	}
+	// A table of versions may have been purged of the one that is stored, which
+	// then stays. In any other source a cursor that went back is just the row's value.
+	if x.version == "" || !shape.Exhaustive || x.Step.Deletes != project.Keep || x.NewSource {
+		return nil
+	}
+	stored := "t." + sqltext.Ident(x.version)
+	conditions := []string{x.current("t"), stored + " > " + cursor}
+	if shape.Cursor.Kind == source.WallClock { // clocks go back an hour
+		conditions[1] += " + interval '1 hour'"
+	}
+	if shape.Cursor.IsTime() { // a date in the future is a mistake that the source may correct
+		conditions = append(conditions, stored+" < now() + interval '1 day'")
+	}
+	for _, name := range x.Key {
+		conditions = append(conditions, fmt.Sprintf("t.%s = %s::%s", sqltext.Ident(name), x.scans[0].exprs[name].sql, x.keyType(name)))
+	}
+	newer := fmt.Sprintf("EXISTS (SELECT FROM %s t WHERE %s)", x.Table.Name.SQL(), strings.Join(conditions, " AND "))
+	outdated, err := pg.Value[int64](ctx, x.side, fmt.Sprintf("SELECT count(*) FROM %s s WHERE %s", x.deltaRows, newer))
+	if outdated > 0 {
+		x.Detail["older_than_stored"] = outdated
+		x.deltaRows = fmt.Sprintf("(SELECT * FROM %s s WHERE NOT %s)", x.deltaRows, newer)
+	}
+	return err
+}
+
+func repeats(ctx context.Context, c *pg.Conn, rows string, key []string) (bool, error) {
+	// count(*) rather than EXISTS, whose hope of stopping early picks a sort over a hash.
+	return pg.Value[bool](ctx, c, fmt.Sprintf("SELECT count(*) > 0 FROM (SELECT FROM %s r GROUP BY %s HAVING count(*) > 1) r", rows, sqltext.List("", key)))
+}
+
+// digest identifies a row by its values' text, which every type has.
+func digest(alias string, columns []string) string {
+	return "sha256(textsend(ROW(" + sqltext.List(alias+".", columns) + ")::text))"
+}
+
+// dropDuplicates leaves one row per identity in x.fresh: the newest, or one of several alike.
+func (x *write) dropDuplicates(ctx context.Context) error {
+	if found, err := repeats(ctx, x.side, x.fresh, x.Identity); err != nil || !found {
+		return err
+	}
+	identity, age := sqltext.List("", x.Identity), "1"
+	if x.version != "" {
+		age = fmt.Sprintf("rank() OVER (PARTITION BY %s ORDER BY %s DESC NULLS LAST)", identity, sqltext.Ident(x.version))
+	}
+	err := x.side.Exec(ctx, fmt.Sprintf(`DELETE FROM %[1]s WHERE ctid IN (SELECT tid FROM (
+		SELECT ctid, %[2]s, row_number() OVER (PARTITION BY %[3]s) FROM %[1]s n) r(tid, age, copy) WHERE age > 1 OR copy > 1)`,
+		x.fresh, age, digest("n", x.compared())))
+	if err != nil {
+		return err
+	}
+	keys, err := pg.Values[string](ctx, x.side, fmt.Sprintf("SELECT ROW(%[1]s)::text FROM %[2]s GROUP BY %[1]s HAVING count(*) > 1 ORDER BY %[1]s LIMIT 5", identity, x.fresh))
+	if err != nil || len(keys) == 0 {
+		return err
+	}
+	return x.Step.Errorf("different rows have the key (%s) = %s, and none of them is newer: widen the key, fix the source, or have the file choose one",
+		strings.Join(x.Identity, ", "), strings.Join(keys, ", "))
+}

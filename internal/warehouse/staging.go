@@ -1,0 +1,161 @@
+package warehouse
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"math/big"
+
+	"nightload/internal/pg"
+	"nightload/internal/source"
+	"nightload/internal/sqltext"
+)
+
+// Extract is what a staging table holds.
+type Extract struct {
+	source.Request
+	source.Outcome
+	// Greatest is the greatest cursor value read that is not above the ceiling, or nil.
+	Greatest *big.Rat
+	// Digest identifies the rows of a step that has no cursor.
+	Digest string
+	token  string
+}
+
+// Table is the staging table.
+func (e *Extract) Table() sqltext.Name { return e.Shape.Step.Table }
+
+// Reader is a source's Extract.
+type Reader func(context.Context, source.Request, io.Writer) (source.Outcome, error)
+
+// ShapeStaging makes a step's staging table have the shape's columns.
+func (w *Warehouse) ShapeStaging(ctx context.Context, c *pg.Conn, shape *source.Shape) error {
+	name := shape.Step.Table
+	table, err := LoadTable(ctx, c, name)
+	if err != nil {
+		return err
+	}
+	if table == nil {
+		return create(ctx, c, "UNLOGGED TABLE", name, shape.Columns)
+	}
+	own, err := isOwn(ctx, c, name)
+	if err != nil {
+		return err
+	}
+	if !own {
+		if used, err := HasRows(ctx, c, name); err != nil {
+			return err
+		} else if used {
+			return shape.Step.Errorf("%s has rows that nightload did not put there, and every run empties it: drop or empty the table, or rename this file", name)
+		}
+		if err := c.Exec(ctx, "UPDATE etl.step_table SET created = true WHERE step = $1", name.String()); err != nil {
+			return err
+		}
+		if err := c.Exec(ctx, "DELETE FROM etl.migration_object WHERE object = format('table %I.%I', $1::text, $2::text)", name.Schema, name.Name); err != nil {
+			return err
+		}
+	}
+	if sql := table.follow(shape.Columns); sql != "" {
+		return c.Exec(ctx, sql)
+	}
+	return nil
+}
+
+// Stage replaces a staging table's rows with those that read gives, in a
+// transaction that it leaves open for the caller to commit.
+func (w *Warehouse) Stage(ctx context.Context, c *pg.Conn, req source.Request, read Reader, detail Detail) (*Extract, error) {
+	e := &Extract{Request: req, token: rand.Text()}
+	table := e.Table().SQL()
+	// Writing the token first makes a killed run's last transaction and this one take turns.
+	err := c.Exec(ctx, fmt.Sprintf(`BEGIN; SET LOCAL synchronous_commit = off;
+		INSERT INTO etl.extract VALUES (%s, '%s') ON CONFLICT (step) DO UPDATE SET token = excluded.token`, sqltext.Literal(e.Table().String()), e.token))
+	if err != nil {
+		return nil, err
+	}
+	// TRUNCATE costs a new file and needs the table to itself, so small and busy tables are deleted from.
+	truncated, err := pg.Value[bool](ctx, c, "SELECT pg_relation_size($1::regclass) > 512 * 1024 OR $2", table, req.Window.Whole() && req.Shape.Cursor != nil)
+	if truncated && err == nil {
+		truncated, err = c.Try(ctx, "LOCK "+table+" NOWAIT")
+	}
+	if err != nil {
+		return nil, err
+	}
+	empty, options := "DELETE FROM ", req.Shape.Format
+	if truncated {
+		empty, options = "TRUNCATE ", options+", FREEZE"
+	}
+	if err := c.Exec(ctx, empty+table); err != nil {
+		return nil, err
+	}
+
+	digest := sha256.New()
+	stop := detail.Time("copy")
+	_, err = c.CopyFrom(ctx, fmt.Sprintf("COPY %s (%s) FROM STDIN (%s)", table, sqltext.List("", req.Shape.Names()), options),
+		func(ctx context.Context, out io.Writer) (rows int64, err error) {
+			if !req.Shape.Step.IsDelta() {
+				out = io.MultiWriter(out, digest)
+			}
+			e.Outcome, err = read(ctx, req, out)
+			return e.Rows, err
+		})
+	if stop(); err != nil {
+		return nil, err
+	}
+	e.Digest = sqltext.Digest(Definitions(req.Shape.Columns), string(digest.Sum(nil)))
+
+	defer detail.Time("inspect")()
+	if e.Rows > 1000 {
+		if err := c.Exec(ctx, "SET LOCAL default_statistics_target = 5; ANALYZE "+table); err != nil {
+			return nil, err
+		}
+	}
+	return e, e.findGreatest(ctx, c)
+}
+
+func (e *Extract) findGreatest(ctx context.Context, c *pg.Conn) error {
+	if e.Ceiling == nil || e.Rows == 0 {
+		return nil
+	}
+	cursor := e.Shape.Cursor
+	column, value, floor := sqltext.Ident(cursor.Column), "max(%s)", ""
+	if cursor.IsTime() {
+		value, floor = "extract(epoch FROM max(%s))", " AND "+column+" > '0201-01-01'" // clear of the year 1, whatever the lookback
+	}
+	text, err := pg.Value[string](ctx, c, fmt.Sprintf("SELECT coalesce(%s::text, '') FROM %s WHERE %s <= %s%s",
+		fmt.Sprintf(value, column), e.Table().SQL(), column, sqltext.Literal(cursor.Format(e.Ceiling)), floor))
+	e.Greatest, _ = new(big.Rat).SetString(text)
+	return err
+}
+
+// LostError says that a staging table no longer holds its extract, as after a server crash.
+type LostError struct{ Extract *Extract }
+
+func (e *LostError) Error() string {
+	return fmt.Sprintf("%s no longer holds this run's rows", e.Extract.Table())
+}
+
+// Hold locks staging tables for the rest of c's transaction, and checks that they still hold their extracts.
+func Hold(ctx context.Context, c *pg.Conn, extracts []*Extract) error {
+	for _, e := range extracts {
+		held, err := pg.Value[bool](ctx, c, fmt.Sprintf("SELECT count(*) = %d AND EXISTS (SELECT FROM etl.extract WHERE step = %s AND token = '%s' FOR SHARE) FROM %s",
+			e.Rows, sqltext.Literal(e.Table().String()), e.token, e.Table().SQL()))
+		if err != nil && pg.Code(err) != pg.UndefinedTable {
+			return err
+		}
+		if !held {
+			return pg.Passing(&LostError{e})
+		}
+	}
+	return nil
+}
+
+// Lost is the extract that err says is gone, or nil.
+func Lost(err error) *Extract {
+	if lost, ok := errors.AsType[*LostError](err); ok {
+		return lost.Extract
+	}
+	return nil
+}

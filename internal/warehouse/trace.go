@@ -1,0 +1,300 @@
+package warehouse
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"nightload/internal/pg"
+	"nightload/internal/project"
+	"nightload/internal/source"
+	"nightload/internal/sqltext"
+)
+
+// trace is how a file's key comes from its staging tables.
+type trace struct {
+	// scans give the keys that a staging table touches; traced are the key columns that they all give.
+	scans  []*scan
+	traced []string
+	// constants are key columns with one value in the whole result. Rows with another are not this load's.
+	constants map[string]keyExpr
+	// origins maps a result column to the staging column that it passes through.
+	origins map[string]origin
+
+	single   bool // each staging row gives at most one row
+	oneToOne bool // each staging row gives exactly one row
+	distinct bool // no two result rows can share the identity
+	driven   bool // every result row has the key of a staging row
+	// oneRowPerKey is set when the source is known to have at most one row for a key.
+	oneRowPerKey bool
+	// versionsBy are the expressions by which staging rows are versions of each other, of which the newest counts.
+	versionsBy []string
+	// version is the result column that passes the cursor through.
+	version  string
+	estimate float64
+}
+
+type origin struct {
+	table  sqltext.Name
+	column string
+}
+
+func (p *Plan) traceKey(ctx context.Context, c *pg.Conn) error {
+	if p.Step.Layer == project.Marts {
+		return nil
+	}
+	inlined, _ := p.Step.Query(p.Params, p.Step.File.Inline()...)
+	natural, err := c.Explain(ctx, inlined.Text)
+	if err != nil {
+		return err
+	}
+	single, filters := singleScan(natural)
+	p.estimate, p.single, p.oneToOne = natural.Rows, single, single && !filters
+	if err := p.findOrigins(ctx, c); err != nil {
+		return err
+	}
+	if p.Mode == project.Replace {
+		return nil
+	}
+	pr := &probe{key: p.Key, constants: map[string]keyExpr{}}
+	var conditions []string
+	for i, name := range p.Key {
+		to := p.keyType(name)
+		conditions = append(conditions, fmt.Sprintf("f.%s::%s = %s::%[2]s", sqltext.Ident(name), to, marker(i)))
+	}
+	marked, err := c.Explain(ctx, fmt.Sprintf("SELECT * FROM (%s\n) f WHERE %s", inlined.Text, strings.Join(conditions, " AND ")))
+	if err != nil {
+		return err
+	}
+	pr.walk(marked, map[string]keyExpr{}, true)
+	pr.correlate()
+	p.constants = pr.constants
+	maps.DeleteFunc(p.constants, func(name string, _ keyExpr) bool { _, passed := p.origins[name]; return passed })
+	if len(p.staged) == 0 || len(pr.scans) == 0 { // no scan is left of a file that can give no rows
+		p.NeedsWhole = "the file gives no rows"
+		return nil
+	}
+
+	local := p.chooseScans(pr.scans)
+	var tables []sqltext.Name
+	for _, s := range p.scans {
+		tables = append(tables, s.table)
+	}
+	p.driven = drivenBy(natural, tables)
+	if len(p.scans) > 0 {
+		columns, plain := p.sourceColumns(p.traced)
+		p.oneRowPerKey = plain && p.shape(tables[0]).Unique(columns) && len(slices.Compact(tables)) == 1
+		columns, plain = p.sourceColumns(p.Identity)
+		p.distinct = single && plain && p.shape(tables[0]).Unique(columns)
+	}
+	if err := p.checkTrace(local); err != nil {
+		return p.Step.Errorf("%w", err)
+	}
+	if p.Delta != nil {
+		grouped, _ := groups(natural, p.Delta.Step.Table)
+		p.planDelta(local, grouped)
+	}
+	return nil
+}
+
+// keyType is the type in which keys are compared. A length is left off, as a cast would cut to it.
+func (p *Plan) keyType(name string) string {
+	if column := p.Table.Column(name); column.IsText || strings.Contains(column.Bare, "bit") {
+		return column.Bare
+	}
+	return p.Table.Column(name).Type
+}
+
+func (p *Plan) shape(table sqltext.Name) *source.Shape {
+	return p.staged[slices.IndexFunc(p.staged, func(s *source.Shape) bool { return s.Step.Table == table })]
+}
+
+// findOrigins uses the server's row description, which names the column behind each one passed through.
+func (p *Plan) findOrigins(ctx context.Context, c *pg.Conn) error {
+	p.origins = map[string]origin{}
+	for _, shape := range p.staged {
+		columns, err := pg.Structs[struct {
+			Table  uint32
+			Number uint16
+			Name   string
+		}](ctx, c, "SELECT attrelid, attnum, attname::text FROM pg_attribute WHERE attrelid = $1::regclass AND attnum > 0", shape.Step.Table.SQL())
+		if err != nil {
+			return err
+		}
+		for _, f := range p.fields {
+			for _, column := range columns {
+				if f.TableOID != column.Table || f.TableAttributeNumber != column.Number {
+					continue
+				}
+				p.origins[f.Name] = origin{shape.Step.Table, column.Name}
+				if shape.Cursor != nil && shape.Cursor.Column == column.Name && p.Table.Column(f.Name).TypeOID == f.DataTypeOID &&
+					slices.Contains([]int32{-1, f.TypeModifier}, p.Table.Column(f.Name).Modifier) {
+					p.version = f.Name
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// chooseScans picks the scans that the key comes from. It returns the key
+// columns by which the planner proved that the delta can be taken apart.
+func (p *Plan) chooseScans(all []*scan) (local []string) {
+	all = slices.DeleteFunc(all, func(s *scan) bool {
+		return !slices.ContainsFunc(p.staged, func(shape *source.Shape) bool { return shape.Step.Table == s.table })
+	})
+	of := func(table sqltext.Name) []*scan {
+		return slices.DeleteFunc(slices.Clone(all), func(s *scan) bool { return s.table != table })
+	}
+	if p.Delta != nil {
+		local = agreed(p.Key, of(p.Delta.Step.Table))
+	}
+	passed := false
+	for _, s := range all {
+		for _, name := range p.Key {
+			if o := p.origins[name]; o.table == s.table && len(s.exprs[name].columns) == 0 {
+				// The planner had nothing, or the constant that the file's WHERE compares it with.
+				s.exprs[name] = p.converted(name, columnExpr(o.column))
+			}
+			if e, ok := s.exprs[name]; ok && e.plain {
+				s.exprs[name] = p.checkPlain(s.table, e)
+			}
+			passed = passed || p.origins[name].table == s.table
+		}
+	}
+	best := -1
+	for _, shape := range p.staged {
+		scans := of(shape.Step.Table)
+		traced, score := agreed(p.Key, scans), 0
+		for _, name := range traced {
+			if score += min(1, len(scans[0].exprs[name].columns)) * 2; p.origins[name].table == shape.Step.Table {
+				score++
+			}
+		}
+		if (score > best && score > 0 && p.Delta == nil) || (shape == p.Delta && score > 0) {
+			p.scans, p.traced, best = scans, traced, score
+		}
+	}
+	for _, shape := range p.staged { // the other branches of a UNION
+		if scans := of(shape.Step.Table); !passed && len(p.scans) > 0 && shape.Step.Table != p.scans[0].table && slices.Equal(agreed(p.Key, scans), p.traced) {
+			p.scans = append(p.scans, scans...)
+		}
+	}
+	return slices.DeleteFunc(local, func(name string) bool {
+		return len(p.scans) == 0 || len(p.scans[0].exprs[name].columns) == 0
+	})
+}
+
+// agreed lists the key columns that every scan gives in the same way, or as a constant.
+func agreed(key []string, scans []*scan) []string {
+	return slices.DeleteFunc(slices.Clone(key), func(name string) bool {
+		return len(scans) == 0 || slices.ContainsFunc(scans, func(s *scan) bool {
+			e, ok := s.exprs[name]
+			first := scans[0].exprs[name]
+			return !ok || e.sql != first.sql && len(e.columns)+len(first.columns) > 0
+		})
+	})
+}
+
+// converted notes that a column passed through is no longer plain if the table stores it in another type.
+func (p *Plan) converted(name string, e keyExpr) keyExpr {
+	for _, f := range p.fields {
+		if column := p.Table.Column(name); f.Name == name && column.TypeOID != f.DataTypeOID && !column.IsText {
+			e.sql += "::" + p.keyType(name)
+			e.plain = slices.Contains([]string{"bigint", "integer", "numeric"}, column.Type)
+		}
+	}
+	return e
+}
+
+// checkPlain holds a cast to a number to integer columns: '01' and '1', or 1.2 and 1.4, would fall together.
+func (p *Plan) checkPlain(table sqltext.Name, e keyExpr) keyExpr {
+	tokens, _, _ := sqltext.Lex(e.sql)
+	for i, t := range tokens {
+		if t.Is("::") && tokens.At(i+1).Is("bigint", "integer", "numeric") {
+			e.plain = slices.ContainsFunc(p.shape(table).Columns, func(c source.Column) bool {
+				return c.Name == e.columns[0] && slices.Contains([]string{"smallint", "integer", "bigint"}, c.Type)
+			})
+		}
+	}
+	return e
+}
+
+// sourceColumns lists the staging columns behind key columns, and whether they map one to one.
+func (p *Plan) sourceColumns(names []string) (columns []string, plain bool) {
+	plain = true
+	for _, name := range names {
+		e, ok := p.scans[0].exprs[name]
+		if o := p.origins[name]; !ok && o.table == p.scans[0].table {
+			e, ok = p.checkPlain(o.table, p.converted(name, columnExpr(o.column))), true
+		}
+		plain = plain && ok && (e.plain || len(e.columns) == 0)
+		columns = append(columns, e.columns...)
+	}
+	slices.Sort(columns)
+	return slices.Compact(columns), plain
+}
+
+// checkTrace refuses a file for which a delta, or keeping deleted rows, would give wrong rows.
+func (p *Plan) checkTrace(local []string) error {
+	key := strings.Join(p.Key, ", ")
+	if p.Delta != nil && len(local) == 0 {
+		return fmt.Errorf("%s holds only the rows that changed, but here a key (%s) can depend on rows of other keys, through an aggregate, window, LIMIT or join, "+
+			"or does not come from that table: load the rows into a dwh table and compute this in a mart, choose a @key that the file groups by, or remove @cursor from %s",
+			p.Delta.Step.Name, key, p.Delta.Step.File.Path)
+	}
+	if p.Step.Lookups == project.AsLoaded && len(p.traced) == 0 {
+		return fmt.Errorf(`@lookups = "as_loaded" needs a key that comes from the staging table, and (%s) does not`, key)
+	}
+	if len(p.traced) == len(p.Key) || p.oneRowPerKey || p.Step.Deletes != project.Keep || len(p.traced) == 0 && p.oneToOne {
+		return nil
+	}
+	fix := "select the key from one staging table"
+	if len(p.traced) > 0 {
+		fix = fmt.Sprintf(`replace rows by the part that does with @key = ["%s"]`, strings.Join(p.traced, `", "`))
+	}
+	return fmt.Errorf(`not all of the key (%s) comes from a staging table, so a row that this file now leaves out cannot be told from one deleted at the source: %s, or remove both kinds with @deletes = "remove"`, key, fix)
+}
+
+// tracesIdentity reports whether a staging row's key names at most one stored row.
+func (p *Plan) tracesIdentity() bool {
+	return p.Identity != nil && source.Contains(p.Key, p.Identity) && len(p.traced) == len(p.Key)
+}
+
+// planDelta settles what the delta must hold, and how versions of a key are told apart.
+func (p *Plan) planDelta(local []string, grouped bool) {
+	unique := p.tracesIdentity()
+	plainParts := slices.DeleteFunc(slices.Clone(local), func(name string) bool { return !p.scans[0].exprs[name].plain })
+	by, _ := p.sourceColumns(plainParts)
+	all, _ := p.sourceColumns(local)
+	switch {
+	case len(by) > 0 && !p.Delta.Unique(by):
+		p.CompleteBy = by
+	case len(by) > 0, unique && !grouped && p.Delta.Unique(all):
+	default:
+		p.NeedsWhole = fmt.Sprintf("the key is computed, so the source cannot be asked for all rows of one; compute it in %s instead", p.Delta.Step.File.Path)
+	}
+	if p.Step.Deletes != project.Keep && !p.driven {
+		p.NeedsWhole = "not every row comes from " + p.Delta.Step.Name + ", so its keys do not show which are gone"
+	}
+	if !unique || grouped || p.oneRowPerKey {
+		return
+	}
+	for _, name := range p.Key {
+		if e := p.scans[0].exprs[name]; len(e.columns) > 0 {
+			p.versionsBy = append(p.versionsBy, e.sql)
+		}
+	}
+	// Rows that the source keys apart by a column that the file filters on, such
+	// as a language, are siblings and not versions.
+	columns, _ := p.sourceColumns(p.Key)
+	for _, sourceKey := range p.Delta.Uniques {
+		for _, name := range sourceKey {
+			if source.Contains(sourceKey, columns) && !slices.Contains(columns, name) && name != p.Delta.Cursor.Column && slices.Contains(p.Step.Refs.Conditions, name) {
+				p.versionsBy = append(p.versionsBy, columnExpr(name).sql)
+			}
+		}
+	}
+}

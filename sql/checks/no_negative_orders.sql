@@ -1,0 +1,1 @@
+SELECT id, amount FROM dwh.orders WHERE amount < 0;

@@ -1,0 +1,4 @@
+-- @tags = ["sales"]
+SELECT customer_id, count(*) AS orders, sum(amount) AS revenue
+FROM dwh.orders
+GROUP BY customer_id;

@@ -1,0 +1,2 @@
+-- @cursor = "updated_at"
+SELECT id, email, country, updated_at FROM customers;
