@@ -35,7 +35,7 @@ type Error struct {
 }
 
 func failed(sql string, err error) error {
-	if server, ok := err.(*pgconn.PgError); ok { //nolint:errorlint // a wrapped one has more to say
+	if server, ok := errors.AsType[*pgconn.PgError](err); ok {
 		return &Error{PgError: server, Statement: sql}
 	}
 	return err

@@ -80,14 +80,16 @@ func parseConfig(path, text string, env Env) (*Config, error) {
 		Log:       Log{Dir: "logs", Keep: Duration{400 * 24 * time.Hour}},
 	}
 	f := &configFile{path: path, text: text}
-	meta, fault := decodeTOML(text, c)
+	if f.text = f.expand(env); len(f.errs) > 0 {
+		return nil, errors.Join(f.errs...)
+	}
+	meta, fault := decodeTOML(f.text, c)
 	if fault != nil {
 		return nil, fmt.Errorf("%s:%d: %s", path, max(1, fault.line), strings.TrimPrefix(fault.key+": "+fault.msg, ": "))
 	}
 	for _, key := range meta.Undecoded() {
 		f.unknown(key)
 	}
-	f.expand(reflect.ValueOf(c), nil, env)
 	if len(f.errs) == 0 {
 		f.validate(c)
 	}
@@ -127,38 +129,26 @@ func (f *configFile) unknown(key toml.Key) {
 	}
 }
 
-// expand fills environment variables into every string under v. It works on
-// decoded values so that a variable's text can never be read as TOML.
-func (f *configFile) expand(v reflect.Value, key toml.Key, env Env) {
-	switch v.Kind() {
-	case reflect.Pointer:
-		if !v.IsNil() {
-			f.expand(v.Elem(), key, env)
+// expand fills environment variables into the strings of the file. Each is
+// decoded first and quoted again, so a variable's text is never read as TOML.
+func (f *configFile) expand(env Env) string {
+	var b strings.Builder
+	at := 0
+	for _, m := range tomlStrings.FindAllStringIndex(f.text, -1) {
+		var decoded struct{ Text string }
+		literal := f.text[m[0]:m[1]]
+		if _, err := toml.Decode("Text = "+literal, &decoded); err != nil || !strings.Contains(literal, "${") {
+			continue
 		}
-	case reflect.Struct:
-		for i := range v.NumField() {
-			if field := v.Type().Field(i); field.IsExported() && field.Tag.Get("toml") == "" {
-				f.expand(v.Field(i), key, env)
-			} else if field.IsExported() {
-				f.expand(v.Field(i), append(slices.Clip(key), field.Tag.Get("toml")), env)
-			}
+		text, err := env.expand(decoded.Text)
+		if err != nil {
+			f.errs = append(f.errs, fmt.Errorf("%s:%d: %w", f.path, strings.Count(f.text[:m[0]], "\n")+1, err))
 		}
-	case reflect.Map:
-		for _, name := range v.MapKeys() {
-			f.expand(v.MapIndex(name), append(slices.Clip(key), name.String()), env)
-		}
-	case reflect.Slice:
-		for i := range v.Len() {
-			f.expand(v.Index(i), key, env)
-		}
-	case reflect.String:
-		if text, err := env.expand(v.String()); err != nil {
-			f.fail(key, "%s: %w", key, err)
-		} else if v.CanSet() {
-			v.SetString(text)
-		}
-	default:
+		quoted, _ := toml.Marshal(text)
+		b.WriteString(f.text[at:m[0]] + string(quoted))
+		at = m[1]
 	}
+	return b.String() + f.text[at:]
 }
 
 func (f *configFile) validate(c *Config) {

@@ -17,7 +17,7 @@ const maxTOMLDepth = 50
 var (
 	tomlPrefix   = regexp.MustCompile(`^toml: (?:line (\d+) ?)?(?:\(last key "([^"]*)"\))?: `)
 	tomlMismatch = regexp.MustCompile(`incompatible types: TOML value has type \S+; destination has type (\S+)`)
-	tomlStrings  = regexp.MustCompile(`"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#.*`)
+	tomlStrings  = regexp.MustCompile(`"""(?s:[^\\]|\\.)*?"""|'''(?s:.)*?'''|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#.*`)
 )
 
 // tomlFault is an error in TOML text. Line is 0 where it is not known.

@@ -1,0 +1,119 @@
+package test
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"nightload/internal/embedded"
+)
+
+// The commands of scripts/*.txtar, besides testscript's own:
+//
+//	run ARGS           nightload run, which must succeed
+//	exits N ARGS       nightload ARGS, which must exit with status N
+//	src SQL, wh SQL    SQL on the source or the warehouse; admin SQL, there as a superuser
+//	want SQL ROWS      the warehouse gives ROWS: "a|b; c|d", with ∅ for NULL
+//	await SQL ROWS     it does so in the end
+//	step STEP COLUMNS ROW   the step's row in the last run
+//	same SOURCE-SQL WAREHOUSE-SQL   both give the same rows
+//	open NAME src|wh|other SQL, end NAME   a transaction that stays open
+//	in NAME SQL ROWS   that transaction gives ROWS
+//	put FILE LINE...   write a file
+//	schema FILE        pg_dump --schema-only, without the loader's own objects
+//	oracle ARGS        see world.oracle
+var commands = map[string]func(ts *testscript.TestScript, w *world, args []string){
+	"run": func(ts *testscript.TestScript, _ *world, args []string) {
+		exits(ts, 0, append([]string{"run"}, args...))
+	},
+	"exits": func(ts *testscript.TestScript, _ *world, args []string) {
+		n, _ := strconv.Atoi(args[0])
+		exits(ts, n, args[1:])
+	},
+	"src": func(_ *testscript.TestScript, w *world, args []string) { w.src(args[0]) },
+	"wh":  func(_ *testscript.TestScript, w *world, args []string) { w.wh(args[0]) },
+	"admin": func(ts *testscript.TestScript, w *world, args []string) {
+		query(ts, w.warehouse.as("postgres"), args[0])
+	},
+	"want":  func(_ *testscript.TestScript, w *world, args []string) { w.want(args[0], args[1]) },
+	"await": func(_ *testscript.TestScript, w *world, args []string) { w.await(args[0], args[1]) },
+	"step":  func(_ *testscript.TestScript, w *world, args []string) { w.want(stepSQL(args[0], args[1]), args[2]) },
+	"same":  func(_ *testscript.TestScript, w *world, args []string) { w.want(args[1], w.src(args[0])) },
+	"end":   func(_ *testscript.TestScript, w *world, args []string) { w.end(args[0]) },
+	"put": func(_ *testscript.TestScript, w *world, args []string) {
+		w.write(args[0], strings.Join(args[1:], "\n")+"\n")
+	},
+	"open": func(_ *testscript.TestScript, w *world, args []string) {
+		w.open(args[0], map[string]string{"src": w.source.as("postgres"), "wh": w.warehouse.as("loader"), "other": shared.admin}[args[1]], args[2])
+	},
+	"in": func(ts *testscript.TestScript, w *world, args []string) {
+		if got, err := rows(w.sessions[args[0]], args[1]); got != args[2] {
+			ts.Fatalf("got %s (%v), want %s", got, err, args[2])
+		}
+	},
+	"schema": func(_ *testscript.TestScript, w *world, args []string) { w.write(args[0], w.schema()) },
+	"oracle": func(ts *testscript.TestScript, w *world, args []string) {
+		w.env = append(w.env, "SRC="+ts.Getenv("SRC"))
+		w.oracle(args...)
+	},
+}
+
+func exits(ts *testscript.TestScript, want int, args []string) {
+	got, err := 0, ts.Exec(binary, args...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		got = exit.ExitCode()
+	} else {
+		ts.Check(err)
+	}
+	if got != want {
+		ts.Fatalf("exit status %d, want %d", got, want)
+	}
+}
+
+func (w *world) schema() string {
+	program, err := embedded.Program("pg_dump")
+	if err != nil {
+		w.t.Fatalf("%v", err)
+	}
+	out, err := exec.Command(program, "--schema-only", "--exclude-schema=etl", "--exclude-schema=staging", w.warehouse.as("postgres")).CombinedOutput()
+	if err != nil {
+		w.t.Fatalf("pg_dump: %v\n%s", err, out)
+	}
+	var kept strings.Builder
+	for line := range strings.Lines(string(out)) {
+		if !strings.Contains(line, "nightload_changed") && strings.Trim(line, "-\n") != "" && line[0] != '\\' {
+			kept.WriteString(line)
+		}
+	}
+	return kept.String()
+}
+
+func TestScripts(t *testing.T) {
+	t.Parallel()
+	params := testscript.Params{Dir: "scripts", Cmds: map[string]func(*testscript.TestScript, bool, []string){}}
+	params.Setup = func(env *testscript.Env) error {
+		w := setUp(env.T().(failer), env.WorkDir, shared, shared)
+		env.Values["world"] = w
+		env.Vars = append(append(env.Vars, w.env...), "SRC_DB="+w.source.name, "WH_DB="+w.warehouse.name, embedded.BinVariable+"="+os.Getenv(embedded.BinVariable))
+		env.Setenv("PATH", filepath.Dir(binary)+string(os.PathListSeparator)+env.Getenv("PATH"))
+		env.Defer(w.close)
+		return nil
+	}
+	for name, command := range commands {
+		params.Cmds[name] = func(ts *testscript.TestScript, negated bool, args []string) {
+			if negated {
+				ts.Fatalf("%s cannot be negated", name)
+			}
+			w := ts.Value("world").(*world)
+			w.t = ts
+			command(ts, w, args)
+		}
+	}
+	testscript.Run(t, params)
+}

@@ -1,0 +1,245 @@
+package test
+
+import (
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+var (
+	faults = flag.Int("faults", 15, "how many faults the simulation injects")
+	seed   = flag.Uint64("seed", 1, "the simulation's seed")
+)
+
+// simulation changes a source at random between and during runs, breaks the
+// runs, and now and then compares the warehouse with a fresh load.
+type simulation struct {
+	*world
+	rng     *rand.Rand
+	runTime time.Duration // of a whole run, to aim faults within one
+	counts  map[string]int
+}
+
+func newSimulation(t *testing.T, seed uint64, sourceServer, warehouseServer *server) *simulation {
+	t.Helper()
+	archive, err := os.ReadFile("testdata/simulation.txtar")
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := &simulation{world: newWorld(t, string(archive), sourceServer, warehouseServer), rng: rand.New(rand.NewPCG(seed, 0)), counts: map[string]int{}}
+	s.env = append(s.env, "WAIT=10ms")
+	return s
+}
+
+func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
+
+// change is one write at the source. With ties it may reuse the table's latest cursor value.
+func (s *simulation) change(ties bool) string {
+	table := pick(s.rng, "customers", "orders", "lines", "items", "items", "events")
+	id, v := 1+s.rng.IntN(60), s.rng.IntN(1000)
+	stamp := pick(s.rng, "now()", "now()", "now()", "clock_timestamp()", "NULL", "'2099-01-01'")
+	if ties && (table == "items" || table == "lines") && s.rng.IntN(3) == 0 {
+		// The latest value ever issued, kept by a row that is never changed again.
+		return fmt.Sprintf("INSERT INTO %s (id, v, at) SELECT 1000 + count(*), %d, max(at) FILTER (WHERE at <= now()) FROM %[1]s", table, v)
+	}
+	if (table == "items" || table == "lines") && stamp != "now()" && stamp != "clock_timestamp()" {
+		// This row may be the one at the watermark, which a later tie must not fall behind.
+		return fmt.Sprintf("INSERT INTO %s (id, v, at) SELECT 1000 + count(*), 1, now() FROM %[1]s; INSERT INTO %[1]s (id, v, at) VALUES (%d, %d, %s) ON CONFLICT (id) DO UPDATE SET v = excluded.v, at = excluded.at", table, id, v, stamp)
+	}
+	const upsert = " ON CONFLICT (id) DO UPDATE SET v = excluded.v, at = excluded.at"
+	switch {
+	case table == "events":
+		return fmt.Sprintf("INSERT INTO events (id, v) VALUES (%d, %d)", id%15, v)
+	case (table == "customers" || table == "orders") && s.rng.IntN(4) == 0:
+		return fmt.Sprintf("DELETE FROM %s WHERE id = %d", table, id)
+	case table == "orders":
+		return fmt.Sprintf("INSERT INTO orders SELECT %d, id, %d, %s FROM customers ORDER BY id %% 61 < %d, id LIMIT 1%s, parent = excluded.parent", id, v, stamp, v%60, upsert)
+	case table == "lines":
+		return fmt.Sprintf("INSERT INTO lines VALUES (%d, nullif(%[1]d %% 10, 0), %d, %s)%s", id, v, stamp, upsert)
+	}
+	return fmt.Sprintf("INSERT INTO %s VALUES (%d, %d, %s)%s", table, id, v, stamp, upsert)
+}
+
+// write makes some changes. One that meets an open transaction's lock is given up, as an application's would be.
+func (s *simulation) write(n int, ties bool) {
+	c, err := connect(s.source.as("postgres"))
+	if err != nil {
+		s.t.Fatalf("%v", err)
+	}
+	defer c.Close(context.Background())
+	for range n {
+		if _, err := rows(c, "SET lock_timeout = 5; "+s.change(ties)); err == nil {
+			s.counts["writes"]++
+		}
+	}
+}
+
+func (s *simulation) endTransactions(chance float64) {
+	for _, name := range slices.Sorted(maps.Keys(s.sessions)) {
+		if s.rng.Float64() < chance {
+			_, _ = rows(s.sessions[name], pick(s.rng, "COMMIT", "COMMIT", "COMMIT", "ROLLBACK")) // a crash may have ended it
+			_ = s.sessions[name].Close(context.Background())
+			delete(s.sessions, name)
+		}
+	}
+}
+
+// night changes things and runs once. It reports whether it injected a fault.
+func (s *simulation) night(faulty bool) bool {
+	s.counts["runs"]++
+	s.endTransactions(0.5)
+	s.write(s.rng.IntN(6), true)
+	if s.rng.IntN(3) == 0 {
+		name := fmt.Sprint(s.counts["runs"])
+		s.open(name, s.source.as("postgres"), "SET lock_timeout = 5")
+		for range 3 {
+			_, _ = rows(s.sessions[name], s.change(false))
+		}
+		s.counts["open transactions"]++
+	}
+	s.write(1+s.rng.IntN(6), false)
+	if s.rng.IntN(15) == 0 { // enough for COPY, with the indexes dropped
+		s.src("UPDATE bulk SET v = v + 1, at = clock_timestamp()")
+	}
+	if s.rng.IntN(8) == 0 {
+		s.counts["edits"]++
+		s.world.write("sql/dwh/edited.sql", fmt.Sprintf("SELECT id, v + %d AS v FROM staging.edited WHERE v %% 7 <> %[1]d", s.rng.IntN(7)))
+	}
+	args := []string{"run"}
+	if s.rng.IntN(4) == 0 {
+		s.counts["partial selections"]++
+		args = append(args, "--select", pick(s.rng, "dwh.sums", "dwh.lines+", "+dwh.orders", "dwh.customers", "dwh.customer_history", "marts.*", "staging.*", "dwh.*"))
+	}
+	delay, fault := time.Duration(s.rng.Float64()*float64(s.runTime)), s.rng.IntN(6)
+	p := s.start(args...)
+	s.write(s.rng.IntN(4), false)
+	hit := false
+	if faulty {
+		select {
+		case <-p.done:
+		case <-time.After(delay):
+			s.inject(p, fault)
+			hit = true
+		}
+	}
+	p.wait()
+	if strings.Contains(p.output(), "panic") {
+		s.t.Fatalf("%s", p.output())
+	}
+	return hit
+}
+
+func (s *simulation) inject(p *process, fault int) {
+	cut := func(d database) {
+		_, _ = try(d.server.admin, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name ~ '^nightload' AND random() < 0.8 AND datname = '"+d.name+"'")
+	}
+	switch fault {
+	case 0, 1:
+		s.counts["kill -9"]++
+		_ = p.Process.Kill()
+	case 2:
+		s.counts["source connections cut"]++
+		cut(s.source)
+	case 3:
+		s.counts["warehouse connections cut"]++
+		cut(s.warehouse)
+	case 4:
+		s.counts["source crashes"]++
+		s.source.server.crash(s.t)
+	case 5:
+		s.counts["warehouse crashes"]++
+		s.warehouse.server.crash(s.t)
+	}
+}
+
+// settle ends the open transactions, runs once more, and compares.
+func (s *simulation) settle() string {
+	s.endTransactions(1)
+	s.wh("SELECT") // waits out a restart
+	start := time.Now()
+	p := s.start("run", "--wait")
+	if p.wait() != 0 {
+		return "the last run failed:\n" + p.output()
+	}
+	s.runTime = time.Since(start)
+	s.counts["comparisons"]++
+	overlaps := s.wh(`SELECT a.id FROM dwh.customer_history a JOIN dwh.customer_history b
+		ON a.id = b.id AND a.ctid < b.ctid AND tstzrange(a.valid_from, a.valid_to) && tstzrange(b.valid_from, b.valid_to)`)
+	if overlaps != "" {
+		return "versions overlap for ids " + overlaps
+	}
+	return s.differences()
+}
+
+func TestSimulation(t *testing.T) {
+	t.Parallel()
+	s := newSimulation(t, *seed, ownServer(t), ownServer(t))
+	s.run("migrate", "up")
+	schema := ""
+	for injected := 0; ; {
+		if report := s.settle(); report != "" {
+			t.Fatalf("seed %d, after %d faults:\n%s", *seed, injected, report)
+		}
+		if schema == "" {
+			schema = s.schema()
+		}
+		if injected == *faults {
+			break
+		}
+		for goal := min(injected+5, *faults); injected < goal; {
+			if s.night(s.rng.IntN(4) > 0) {
+				injected++
+			}
+		}
+	}
+	s.oracle()
+	if s.schema() != schema {
+		t.Error("the schema changed")
+	}
+	s.want("SELECT (SELECT count(*) FROM etl.run_log WHERE status = 'running') + (SELECT count(*) FROM etl.step_log WHERE status = 'running')", "0")
+	t.Logf("seed %d: %v", *seed, s.counts)
+}
+
+// TestSimulationCanFail builds the program with a fault put in, and expects the simulation to notice.
+func TestSimulationCanFail(t *testing.T) {
+	t.Parallel()
+	for name, m := range map[string]struct{ file, sound, broken string }{
+		"the watermark ignores open transactions": {"source/postgres/postgres.go", "out.Open, out.Ended = view.open, view.ended", ""},
+		"the delete misses filtered rows":         {"warehouse/diff.go", "x.mirrors() || !x.oneToOne || !x.tracesIdentity()", "x.mirrors()"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSimulation(t, 1, shared, shared)
+			path, _ := filepath.Abs("../internal/" + m.file)
+			text, _ := os.ReadFile(path)
+			if !strings.Contains(string(text), m.sound) {
+				t.Fatalf("%s no longer has %q", m.file, m.sound)
+			}
+			s.world.write("broken.go", strings.Replace(string(text), m.sound, m.broken, 1))
+			overlay, _ := json.Marshal(map[string]any{"Replace": map[string]string{path: s.dir + "/broken.go"}})
+			s.world.write("overlay.json", string(overlay))
+			s.binary = s.dir + "/nightload"
+			if err := build(s.binary, "-overlay", s.dir+"/overlay.json"); err != nil {
+				t.Fatal(err)
+			}
+			for range 20 {
+				for range 4 {
+					s.night(false)
+				}
+				if report := s.settle(); strings.Contains(report, "a fresh load") {
+					t.Logf("caught after %d runs:\n%s", s.counts["runs"], report)
+					return
+				}
+			}
+			t.Error("the simulation did not notice")
+		})
+	}
+}
