@@ -53,7 +53,7 @@ func Main() int {
 	}
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !started {
-		err = project.Invalid(fmt.Errorf("%w\nSee \"%s --help\".", err, cmd.CommandPath())) //nolint:staticcheck // two lines for a terminal
+		err = project.Invalid(fmt.Errorf("%s\nsee \"%s --help\"", strings.TrimSpace(err.Error()), cmd.CommandPath()))
 	}
 	if _, shown := errors.AsType[loader.Reported](err); err != nil && !shown {
 		fmt.Fprintln(os.Stderr, plain(err.Error()))

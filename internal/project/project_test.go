@@ -47,7 +47,7 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 
 func TestFaultsSayWhereAndWhat(t *testing.T) {
 	for _, c := range [][3]string{
-		{"config.toml", minimal + "paralel = 2", `config.toml:6: unknown key "sources.s.paralel" (did you mean "parallel"?)`},
+		{"config.toml", minimal + "parallel_ = 2", `config.toml:6: unknown key "sources.s.parallel_" (did you mean "parallel"?)`},
 		{"config.toml", minimal + "[job.n]\nschedule = \"x\"", `config.toml:6: unknown key "job" (did you mean "jobs"?)`},
 		{"config.toml", minimal + `seed = "${NIGHTLOAD_UNSET}"`, "config.toml:6: NIGHTLOAD_UNSET is not set"},
 		{"config.toml", minimal + `parallel = "2"`, "config.toml:6: sources.s.parallel: expected a value of type integer"},

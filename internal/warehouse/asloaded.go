@@ -36,13 +36,9 @@ func (x *write) keepLoadedValues(ctx context.Context) error {
 		return err
 	}
 	if x.diff != "" && !x.Edited {
-		live := x.current("t")
-		if x.Step.Deletes == project.Mark {
-			live += " AND t." + deletedAt + " IS NULL"
-		}
 		err := x.side.Exec(ctx, fmt.Sprintf(`UPDATE %s k SET "nightload settled" = true
 			WHERE EXISTS (SELECT FROM etl.row_source r WHERE r.step = %s AND r.key_hash = k."nightload key" AND r.source_hash = k."nightload source")
-				AND EXISTS (SELECT FROM %s t WHERE %s AND %s)`, keys, step, x.Table.Name.SQL(), match("t", "k"), live))
+				AND EXISTS (SELECT FROM %s t WHERE %s AND %s)`, keys, step, x.Table.Name.SQL(), match("t", "k"), x.live()))
 		if err != nil {
 			return err
 		}

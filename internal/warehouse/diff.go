@@ -30,17 +30,25 @@ const (
 	leaving  = op + " IN (" + opDrop + ", " + opGone + ")"
 )
 
-// current is the condition that a stored row is not an old version.
-func (x *write) current(alias string) string {
+// current is the condition that stored row t is not an old version.
+func (x *write) current() string {
 	if x.Mode == project.History {
-		return alias + "." + validTo + " IS NULL"
+		return "t." + validTo + " IS NULL"
 	}
 	return "true"
 }
 
+// live is the condition that stored row t is current and not marked as deleted.
+func (x *write) live() string {
+	if x.Step.Deletes == project.Mark {
+		return x.current() + " AND t." + deletedAt + " IS NULL"
+	}
+	return x.current()
+}
+
 // inLoad is the condition that stored row t could have come from this load at all.
 func (x *write) inLoad() string {
-	conditions := []string{x.current("t")}
+	conditions := []string{x.current()}
 	for _, name := range slices.Sorted(maps.Keys(x.constants)) {
 		conditions = append(conditions, fmt.Sprintf("t.%s IS NOT DISTINCT FROM %s::%s", sqltext.Ident(name), x.constants[name].sql, x.keyType(name)))
 	}
@@ -59,7 +67,7 @@ func (x *write) findChanges(ctx context.Context) (err error) {
 		if scope, err = x.among(ctx, keys, columns); err != nil {
 			return err
 		}
-		if scope += " AND " + x.current("t"); x.Step.Deletes != project.Mark || x.tracesIdentity() {
+		if scope += " AND " + x.current(); x.Step.Deletes != project.Mark || x.tracesIdentity() {
 			scopeOp = opDrop
 		}
 	}
@@ -103,7 +111,7 @@ func (x *write) pairByIdentity(ctx context.Context) (notGiven string, err error)
 		SELECT CASE WHEN t.ctid IS NULL THEN %s ELSE %s END::"char" AS %s, t.tableoid AS "nightload rel", t.ctid AS "nightload tid", %s
 		FROM %s n LEFT JOIN %s t ON %s AND %s
 		WHERE t.ctid IS NULL OR NOT record_image_eq(ROW(%s), ROW(%s))`,
-		opInsert, opUpdate, op, values, x.fresh, x.Table.Name.SQL(), match("t", "n"), x.current("t"),
+		opInsert, opUpdate, op, values, x.fresh, x.Table.Name.SQL(), match("t", "n"), x.current(),
 		sqltext.List("n.", x.compared()), sqltext.List("t.", x.compared())))
 	return fmt.Sprintf("NOT EXISTS (SELECT FROM %s n WHERE %s)", x.fresh, match("t", "n")), err
 }
@@ -126,8 +134,8 @@ func (x *write) pairByValue(ctx context.Context, scope, scopeOp string) (err err
 
 // leave adds the stored rows that meet a condition to the diff.
 func (x *write) leave(ctx context.Context, as, condition string) error {
-	if as == opGone && x.Step.Deletes == project.Mark {
-		condition += " AND t." + deletedAt + " IS NULL"
+	if as == opGone {
+		condition += " AND " + x.live()
 	}
 	return x.side.Exec(ctx, fmt.Sprintf("SET LOCAL random_page_cost = 1.1; INSERT INTO %s SELECT %s, t.tableoid, t.ctid, %s FROM %s t WHERE %s",
 		x.diff, as, sqltext.List("t.", x.columns), x.Table.Name.SQL(), condition))
@@ -150,10 +158,7 @@ func (x *write) countChanges(ctx context.Context) error {
 	if err != nil || lost <= 0 || x.AllowRemoval || x.Step.AllowRemoval || len(x.staged) == 0 || x.Step.Layer != project.DWH {
 		return err
 	}
-	live := x.inLoad() + " AND " + x.owned("t")
-	if x.Step.Deletes == project.Mark {
-		live += " AND t." + deletedAt + " IS NULL"
-	}
+	live := x.inLoad() + " AND " + x.live() + " AND " + x.owned("t")
 	stored, err := pg.Value[int64](ctx, x.main, fmt.Sprintf("SELECT count(*) FROM (SELECT FROM %s t WHERE %s LIMIT %d) t", x.Table.Name.SQL(), live, 2*lost))
 	if err != nil || stored >= 2*lost {
 		return err

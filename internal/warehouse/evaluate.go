@@ -114,7 +114,7 @@ func (x *write) chooseVersions(ctx context.Context) (err error) {
 		return nil
 	}
 	stored := "t." + sqltext.Ident(x.version)
-	conditions := []string{x.current("t"), stored + " > " + cursor}
+	conditions := []string{x.current(), stored + " > " + cursor}
 	if shape.Cursor.Kind == source.WallClock { // clocks go back an hour
 		conditions[1] += " + interval '1 hour'"
 	}

@@ -93,7 +93,7 @@ func (p *probe) read(s *scan, condition string) {
 }
 
 func isOperator(t sqltext.Token) bool {
-	return t.Kind == sqltext.Symbol && strings.Contains("<>!~*&|#@?^", t.Text)
+	return t.Kind == sqltext.Symbol && strings.ContainsAny(t.Text, "<>!~*&|#@?^")
 }
 
 func unwrap(ts sqltext.Tokens) sqltext.Tokens {

@@ -118,7 +118,7 @@ func (x *write) classify(ctx context.Context, e Excuses) (Comparison, error) {
 	n, err := pg.Struct[struct{ Missing, Different, Extra, Pending, Rows int64 }](ctx, x.main, fmt.Sprintf(`
 		SELECT count(*) FILTER (WHERE NOT excused AND op = %s), count(*) FILTER (WHERE NOT excused AND op = %s),
 			count(*) FILTER (WHERE NOT excused AND op IN (%s, %s)), count(*) FILTER (WHERE excused), (SELECT count(*) FROM %s t WHERE %s)
-		FROM (SELECT %s, %s FROM %s d) d(op, excused)`, opInsert, opUpdate, opDrop, opGone, table, x.current("t"), op, excused, x.diff))
+		FROM (SELECT %s, %s FROM %s d) d(op, excused)`, opInsert, opUpdate, opDrop, opGone, table, x.current(), op, excused, x.diff))
 	if err != nil {
 		return c, err
 	}
@@ -130,7 +130,7 @@ func (x *write) classify(ctx context.Context, e Excuses) (Comparison, error) {
 			return c, err
 		}
 		c.Kept, err = pg.Value[int64](ctx, x.main, fmt.Sprintf("SELECT count(*) FROM %s t WHERE %s AND NOT %s AND NOT EXISTS (SELECT FROM %s d WHERE %s)",
-			table, x.current("t"), present, x.diff, atAddress))
+			table, x.current(), present, x.diff, atAddress))
 		if err != nil {
 			return c, err
 		}

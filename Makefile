@@ -1,0 +1,28 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LINT_VERSION = v2.15.0
+LINT = bin/golangci-lint-$(LINT_VERSION)
+
+.PHONY: build run test lint bench
+
+build:
+	CGO_ENABLED=0 go build -ldflags "-X nightload/internal/cli.version=$(VERSION)" -o bin/nightload ./cmd/nightload
+
+run: build
+	@scripts/install.sh postgres
+	bin/nightload run
+
+test:
+	@scripts/install.sh postgres
+	CGO_ENABLED=0 go test -timeout 60m ./...
+
+lint: $(LINT)
+	go vet ./...
+	$(LINT) run
+
+$(LINT):
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	mv bin/golangci-lint $@
+
+bench: build
+	@scripts/install.sh postgres
+	go run ./bench $(ARGS)

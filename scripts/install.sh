@@ -1,0 +1,38 @@
+#!/bin/sh
+# Installs the named tools if they are missing, from apt or Homebrew, and says so first.
+set -eu
+
+found() {
+    for candidate in "$@"; do
+        if command -v "$candidate" >/dev/null 2>&1; then return 0; fi
+    done
+    return 1
+}
+
+apt='' brew=''
+for tool in "$@"; do
+    case $tool in
+    postgres)
+        found postgres "${NIGHTLOAD_PG_BIN:-/nonexistent}/postgres" /usr/lib/postgresql/*/bin/postgres /usr/pgsql-*/bin/postgres \
+            /opt/homebrew/opt/postgresql*/bin/postgres /usr/local/opt/postgresql*/bin/postgres ||
+            { apt="$apt postgresql" brew="$brew postgresql@17"; }
+        ;;
+    *) found "$tool" || { apt="$apt $tool" brew="$brew $tool"; } ;;
+    esac
+done
+[ -n "$apt$brew" ] || exit 0
+
+# shellcheck disable=SC2086 # the lists are meant to split
+if found apt-get; then
+    echo "Installing with apt:$apt"
+    sudo=''
+    [ "$(id -u)" = 0 ] || sudo=sudo
+    $sudo apt-get update -qq
+    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $apt
+elif found brew; then
+    echo "Installing with Homebrew:$brew"
+    brew install $brew
+else
+    echo "There is no apt or Homebrew here. Install these yourself:$apt" >&2
+    exit 1
+fi
