@@ -2,7 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LINT_VERSION = v2.15.0
 LINT = bin/golangci-lint-$(LINT_VERSION)
 
-.PHONY: build run test lint bench
+.PHONY: build run test lint bench release
 
 build:
 	CGO_ENABLED=0 go build -ldflags "-X nightload/internal/cli.version=$(VERSION)" -o bin/nightload ./cmd/nightload
@@ -12,7 +12,7 @@ run: build
 	bin/nightload run
 
 test:
-	@scripts/install.sh postgres
+	@scripts/install.sh postgres sshd systemd-analyze dpkg
 	CGO_ENABLED=0 go test -timeout 60m ./...
 
 lint: $(LINT)
@@ -26,3 +26,7 @@ $(LINT):
 bench: build
 	@scripts/install.sh postgres
 	go run ./bench $(ARGS)
+
+release:
+	@scripts/install.sh dpkg
+	scripts/release.sh $(VERSION)

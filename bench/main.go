@@ -23,7 +23,7 @@ func main() {
 	for _, group := range []struct {
 		name string
 		run  func(*shop)
-	}{{"first", firstLoad}, {"nights", nights}} {
+	}{{"first", firstLoad}, {"nights", nights}, {"backfill", backfill}} {
 		if regexp.MustCompile(*only).MatchString(group.name) {
 			group.run(l.newShop(*rows))
 		}

@@ -27,3 +27,16 @@ func nights(s *shop) {
 	s.race("Re-read of an unchanged table", ordersSum, s.vacuum, s.ours(nil, "run", "--full"), s.plain(nil, true))
 	s.race("50% changed", ordersSum, func() { s.vacuum(); s.change(s.scattered(2)) }, s.ours(nil, "run"), s.plain(nil, false))
 }
+
+func backfill(s *shop) {
+	chunked := []string{"backfill", "--select", "dwh.orders", "--from", "2020", "--to", "2023"}
+	full := func(prepare func()) contender {
+		c := s.ours(prepare, "run", "--full")
+		c.name = "run --full"
+		return c
+	}
+	empty := func() { s.project(bareTable+indexes, ordersFiles()) }
+	s.race("Backfill in 37 chunks, empty table", ordersSum, nil, s.ours(empty, chunked...), full(empty))
+	s.sql("nightload", "VACUUM ANALYZE")
+	s.race("Backfill in 37 chunks, loaded table", ordersSum, nil, s.ours(nil, chunked...), full(nil))
+}

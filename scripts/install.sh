@@ -17,6 +17,8 @@ for tool in "$@"; do
             /opt/homebrew/opt/postgresql*/bin/postgres /usr/local/opt/postgresql*/bin/postgres ||
             { apt="$apt postgresql" brew="$brew postgresql@17"; }
         ;;
+    sshd) found sshd /usr/sbin/sshd || apt="$apt openssh-server openssh-client" ;;
+    systemd-analyze) [ "$(uname)" != Linux ] || found systemd-analyze || apt="$apt systemd" ;;
     *) found "$tool" || { apt="$apt $tool" brew="$brew $tool"; } ;;
     esac
 done

@@ -260,11 +260,11 @@ func (w *world) expect(status int, p *process) string {
 
 func (w *world) run(args ...string) string { return w.expect(0, w.start(args...)) }
 
-// contents is every dwh table and mart, without old versions and marked rows, which a fresh load cannot know.
+// contents is every dwh table and mart, without old versions, marked rows, load times and surrogate keys, which a fresh load cannot know.
 func (w *world) contents() map[string]string {
 	tables := map[string]string{}
 	for name := range strings.SplitSeq(w.wh(`SELECT format('%I.%I', schemaname, tablename) FROM pg_tables WHERE schemaname IN ('dwh', 'marts')`), "; ") {
-		tables[name] = w.wh(`SELECT j - 'valid_from' - 'loaded_at' AS j FROM ` + name + ` t, to_jsonb(t.*) j WHERE j->>'valid_to' IS NULL AND j->>'deleted_at' IS NULL ORDER BY 1`)
+		tables[name] = w.wh(`SELECT j - 'valid_from' - 'loaded_at' - 'sk' AS j FROM ` + name + ` t, to_jsonb(t.*) j WHERE j->>'valid_to' IS NULL AND j->>'deleted_at' IS NULL ORDER BY 1`)
 	}
 	return tables
 }

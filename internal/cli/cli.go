@@ -62,8 +62,8 @@ func Main() int {
 }
 
 func (a *app) commands() []*cobra.Command {
-	return []*cobra.Command{a.runCommand(), a.verifyCommand(), a.logCommand(), a.migrateCommand(), a.watermarkCommand(),
-		a.initCommand(), a.shellCommand(), a.downCommand()}
+	return []*cobra.Command{a.runCommand(), a.backfillCommand(), a.serveCommand(), a.verifyCommand(), a.statusCommand(), a.logCommand(), a.migrateCommand(), a.watermarkCommand(),
+		a.checkCommand(), a.initCommand(), a.shellCommand(), a.downCommand()}
 }
 
 func exitStatus(err error) int {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"nightload/internal/loader"
 	"nightload/internal/project"
+	"nightload/internal/serve"
 )
 
 func (a *app) loadFlags(cmd *cobra.Command, c *call) {
@@ -47,6 +49,9 @@ func (a *app) runCommand() *cobra.Command {
 			if len(args) > 0 {
 				c.Job = args[0]
 			}
+			if c.Job != "" && len(c.Select) == 0 {
+				return a.runJob(cmd.Context(), &c)
+			}
 			return a.withRequest(cmd.Context(), &c, func(l *loader.Loader, req *loader.Request) error {
 				screen := a.watch(l)
 				summary, err := l.Run(cmd.Context(), req)
@@ -59,6 +64,27 @@ func (a *app) runCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&c.Full, "full", false, "read the sources from the beginning")
 	cmd.Flags().BoolVar(&c.Force, "force", false, "skip no mart")
 	return cmd
+}
+
+// runJob does what serve does at a due time, alerts included.
+func (a *app) runJob(ctx context.Context, c *call) error {
+	if err := c.parseParams(); err != nil {
+		return err
+	}
+	p, err := project.LoadConfig(a.config)
+	if err != nil {
+		return err
+	}
+	job, err := p.Job(c.Job)
+	if err != nil {
+		return err
+	}
+	var screen *progress
+	summary, err := serve.RunJob(ctx, p, job, c.Options, func(l *loader.Loader) { screen = a.watch(l) })
+	if screen != nil {
+		screen.close()
+	}
+	return a.conclude(summary, summary, err)
 }
 
 func (a *app) verifyCommand() *cobra.Command {

@@ -56,9 +56,9 @@ func (a *app) watermarkCommand() *cobra.Command {
 }
 
 func loadZone(name string) (*time.Location, error) {
-	zone, err := time.LoadLocation(name)
+	zone, err := project.LoadZone(name)
 	if err != nil {
-		return nil, project.Invalid(fmt.Errorf("--timezone: %q is not a zone such as UTC or Europe/Rome", name))
+		return nil, project.Invalid(fmt.Errorf("--timezone: %w", err))
 	}
 	return zone, nil
 }

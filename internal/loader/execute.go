@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"nightload/internal/etl"
 	"nightload/internal/project"
 )
 
@@ -57,11 +56,6 @@ func (r *run) execute(ctx context.Context, steps []*project.Step) error {
 		r.closeSources(slices.Concat(p.waiting, p.running, r.postponedSteps()))
 	}
 
-	for _, s := range r.postponedSteps() { // only when stopped early
-		t := r.task(s.Name, s)
-		t.Status, t.Error = etl.Interrupted, "stopped before its removals were made"
-		r.record(ctx, t)
-	}
 	switch {
 	case ctx.Err() != nil && len(p.waiting)+len(p.failed)+len(r.postponedSteps()) > 0:
 		return fmt.Errorf("interrupted: %w", context.Cause(ctx))
@@ -142,6 +136,7 @@ func (r *run) runStep(ctx context.Context, s *project.Step) error {
 func (r *run) skip(ctx context.Context, s, cause *project.Step) {
 	t := r.task(s.Name, s)
 	t.skip(cause.Name + " failed")
+	t.Detail["blocked_by"] = cause.Name
 	r.record(ctx, t)
 }
 

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/sirupsen/logrus"
@@ -29,8 +30,27 @@ type Loader struct {
 	Warehouse *warehouse.Warehouse
 	Events    Events
 	Log       *logrus.Logger
+}
 
-	logFile *lumberjack.Logger
+// logFiles holds one writer per path, since each keeps a goroutine for good.
+var logFiles sync.Map
+
+// NewLogger writes JSON lines to the project's log folder.
+func NewLogger(p *project.Project) *logrus.Logger {
+	path := filepath.Join(p.StatePath(p.Config.Log.Dir), "nightload.jsonl")
+	file, _ := logFiles.LoadOrStore(path, &lumberjack.Logger{Filename: path, MaxSize: 20, MaxBackups: 10})
+	log := logrus.New()
+	log.SetOutput(logFile{file.(*lumberjack.Logger)})
+	log.SetFormatter(&logrus.JSONFormatter{TimestampFormat: "2006-01-02T15:04:05.000Z07:00"})
+	return log
+}
+
+// logFile opens the file for each line, because another process may have rotated it.
+type logFile struct{ *lumberjack.Logger }
+
+func (f logFile) Write(line []byte) (int, error) {
+	defer f.Close()
+	return f.Logger.Write(line)
 }
 
 // Events tell a user interface of a run's progress. They are called from several goroutines.
@@ -50,14 +70,11 @@ func Open(ctx context.Context, p *project.Project) (*Loader, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Loader{Project: p, Log: logrus.New()}
+	l := &Loader{Project: p, Log: NewLogger(p)}
 	l.Events = Events{func(string, *atomic.Int64) {}, func(etl.StepRecord) {}, func(string, string) {}}
 	if l.Warehouse, err = warehouse.Open(url, config.Name, config.Workers, config.Warehouse.LockTimeout.Duration); err != nil {
 		return nil, err
 	}
-	l.logFile = &lumberjack.Logger{Filename: filepath.Join(p.Path(config.Log.Dir), "nightload.jsonl"), MaxSize: 20, MaxBackups: 10}
-	l.Log.SetOutput(l.logFile)
-	l.Log.SetFormatter(&logrus.JSONFormatter{TimestampFormat: "2006-01-02T15:04:05.000Z07:00"})
 	if err := l.Warehouse.Pool.Do(ctx, func(*pg.Conn) error { return nil }); err != nil {
 		l.Close()
 		return nil, fmt.Errorf("warehouse: %w", err)
@@ -66,14 +83,11 @@ func Open(ctx context.Context, p *project.Project) (*Loader, error) {
 }
 
 // Close ends the sessions. An embedded server keeps running.
-func (l *Loader) Close() {
-	l.Warehouse.Pool.Close()
-	_ = l.logFile.Close()
-}
+func (l *Loader) Close() { l.Warehouse.Pool.Close() }
 
 // Cluster is the project's embedded server.
 func Cluster(p *project.Project) *embedded.Cluster {
-	return &embedded.Cluster{Dir: p.Path(".nightload")}
+	return &embedded.Cluster{Dir: p.StatePath(".nightload")}
 }
 
 // WarehouseURL is the warehouse's connection string.

@@ -36,6 +36,8 @@ type Options struct {
 	Kind string
 	// Drain, once closed, keeps further steps from starting.
 	Drain <-chan struct{}
+	// Lock, if set, is the project's lock, which the caller holds.
+	Lock *etl.Lock
 
 	repair []string // the steps that are read whole
 }
@@ -123,7 +125,12 @@ func (l *Loader) Run(ctx context.Context, req *Request) (*Summary, error) {
 	})
 }
 
-// Lock takes the project's lock, and sees that the etl schema is there.
+// Fail logs a run that could not start because the project is invalid.
+func (l *Loader) Fail(ctx context.Context, o Options, cause error) (*Summary, error) {
+	return l.start(ctx, &Request{Options: o, params: o.Params}, etl.LockOptions{Wait: o.Wait}, func(*run) error { return cause })
+}
+
+// Lock takes the project's lock, and sees that the etl schema and any indexes that a backfill put off are there.
 func (l *Loader) Lock(ctx context.Context, o etl.LockOptions) (*etl.Lock, error) {
 	lock, err := etl.TakeLock(ctx, l.Warehouse.Pool, l.Project.Config.Name, o)
 	if err != nil {
@@ -132,6 +139,10 @@ func (l *Loader) Lock(ctx context.Context, o etl.LockOptions) (*etl.Lock, error)
 	if err := etl.Install(ctx, l.Warehouse.Pool); err != nil {
 		lock.Release()
 		return nil, fmt.Errorf("preparing the etl schema: %w", err)
+	}
+	if err := l.Warehouse.RestoreIndexes(ctx); err != nil {
+		lock.Release()
+		return nil, err
 	}
 	return lock, nil
 }
@@ -145,10 +156,12 @@ func (l *Loader) Migrator(files []*migrate.File) *migrate.Migrator {
 func (l *Loader) start(ctx context.Context, req *Request, o etl.LockOptions, body func(*run) error) (*Summary, error) {
 	r := &run{Loader: l, Request: req, sources: map[string]source.Source{}, plans: map[*project.Step]*warehouse.Plan{}, givenUp: map[string]bool{}}
 	var err error
-	if r.lock, err = l.Lock(ctx, o); err != nil {
-		return nil, err
+	if r.lock = req.Lock; r.lock == nil {
+		if r.lock, err = l.Lock(ctx, o); err != nil {
+			return nil, err
+		}
+		defer r.lock.Release()
 	}
-	defer r.lock.Release()
 	record := etl.RunRecord{Job: req.Job, Kind: req.Kind, Params: req.params}
 	if record.Kind == "" {
 		record.Kind = "run"
@@ -182,6 +195,10 @@ func (r *run) finish(ctx context.Context, status etl.Status, cause error) (*Summ
 	defer cancel()
 	summary := &Summary{}
 	for _, t := range r.tasks {
+		if t.Status == etl.Running || t.Status == "" { // between two of its parts
+			t.Status = etl.Interrupted
+			r.record(ctx, t)
+		}
 		summary.Steps = append(summary.Steps, t.StepRecord)
 	}
 	err := r.retry(ctx, "log", "", func() error {
@@ -213,7 +230,7 @@ func (r *run) prepare(ctx context.Context) error {
 				return err
 			}
 			for _, layer := range []project.Layer{project.Staging, project.Marts} {
-				if slices.ContainsFunc(r.steps, func(s *project.Step) bool { return s.Layer == layer }) {
+				if slices.ContainsFunc(r.Project.Steps, func(s *project.Step) bool { return s.Layer == layer }) {
 					if err := etl.CreateSchema(ctx, c, string(layer)); err != nil {
 						return err
 					}

@@ -32,7 +32,7 @@ func (r *run) runTable(ctx context.Context, t *task) error {
 // loadTable is one attempt. whole, if not empty, is a reason to read the whole source.
 func (r *run) loadTable(ctx context.Context, c *pg.Conn, t *task, whole string) (err error) {
 	step := t.step
-	load := warehouse.Load{Hidden: r.hidden(step), AllowRemoval: r.AllowRemoval, KeepIndexes: r.chunk != nil, Detail: t.detail(), Progress: t.progress}
+	load := warehouse.Load{Hidden: r.hidden(step), AllowRemoval: r.AllowRemoval, Chunked: r.chunk != nil && r.chunk.count > 1, MoreToCome: r.chunk != nil && !r.chunk.last, Detail: t.detail(), Progress: t.progress}
 	if load.Extracts, err = r.wholeExtracts(ctx, c, t); err != nil {
 		return err
 	}
@@ -43,6 +43,7 @@ func (r *run) loadTable(ctx context.Context, c *pg.Conn, t *task, whole string) 
 	}
 	load.Plan, load.Owners = table.plan, table.owners()
 	load.Edited = table.edited() && step.OnEdit != project.Keep
+	load.Rekeyed = load.Edited && table.plan.Rekeys(table.state.Definition)
 
 	var delta *warehouse.Extract
 	if load.Delta != nil {

@@ -168,9 +168,11 @@ func (t *target) need(ctx context.Context, c *pg.Conn, shape *source.Shape, vers
 	case differs(state.Source, identity(shape)):
 		return whole("the source database, table or cursor is another one", true)
 	case t.edited() && t.step.OnEdit != project.Keep:
-		return whole("the SQL was edited", true)
+		return whole("the SQL was edited, or a column's type changed", true)
 	case t.plan != nil && t.plan.NeedsWhole != "":
 		return whole(t.plan.NeedsWhole, true)
+	case t.plan != nil && t.step.Deletes != project.Keep && !t.plan.KeysShowDeletes:
+		return whole("not every row comes from "+shape.Step.Name+", so its keys do not show which are gone", true)
 	case changed != "" && t.step.Lookups != project.AsLoaded:
 		return whole(changed, true)
 	case changed != "" && state.Unmatched:

@@ -134,12 +134,24 @@ type PlanNode struct {
 	OneTime      string     `json:"One-Time Filter"`
 	IndexCond    string     `json:"Index Cond"`
 	RecheckCond  string     `json:"Recheck Cond"`
+	JoinFilter   string     `json:"Join Filter"`
+	HashCond     string     `json:"Hash Cond"`
+	MergeCond    string     `json:"Merge Cond"`
+	Output       []string   `json:"Output"`
 	Plans        []PlanNode `json:"Plans"`
 }
 
 // IsSubquery reports whether the node only computes a value for its parent's rows.
 func (n PlanNode) IsSubquery() bool {
 	return n.Relationship == "SubPlan" || n.Relationship == "InitPlan"
+}
+
+// Walk calls fn for the node and all below it.
+func (n PlanNode) Walk(fn func(PlanNode)) {
+	fn(n)
+	for _, child := range n.Plans {
+		child.Walk(fn)
+	}
 }
 
 // Explain plans a query without running it.

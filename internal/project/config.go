@@ -1,9 +1,11 @@
 package project
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"reflect"
 	"regexp"
 	"slices"
@@ -27,6 +29,8 @@ type Config struct {
 	Params    map[string]Param   `toml:"params"`
 	Jobs      map[string]*Job    `toml:"jobs"`
 	Log       Log                `toml:"log"`
+	Alerts    Alerts             `toml:"alerts"`
+	Serve     Serve              `toml:"serve"`
 }
 
 // Warehouse is [warehouse].
@@ -48,13 +52,24 @@ type Source struct {
 	Wait *Duration `toml:"wait"`
 }
 
-// Job is one of [jobs].
-type Job struct {
-	Name     string           `toml:"-"`
-	Schedule string           `toml:"schedule"`
-	Timezone string           `toml:"timezone"`
-	Select   Names            `toml:"select"`
-	Params   map[string]Param `toml:"params"`
+// Alerts is [alerts]: where jobs report failure, recovery and being overdue.
+type Alerts struct {
+	Webhook string `toml:"webhook"`
+	Command Names  `toml:"command"`
+	// Heartbeat is a URL to fetch after each success of a job that has none of its own.
+	Heartbeat string `toml:"heartbeat"`
+}
+
+// Serve is [serve].
+type Serve struct {
+	// Listen is the address for HTTP. Default 127.0.0.1:8642.
+	Listen string `toml:"listen"`
+	// Token lets a POST start a job. Empty: none can.
+	Token string `toml:"token"`
+	// Password guards everything else but the health check. Empty: loopback only.
+	Password string `toml:"password"`
+	// Grace is how long running steps may go on after SIGTERM. Default 1m.
+	Grace Duration `toml:"grace"`
 }
 
 // Log is [log].
@@ -77,6 +92,7 @@ func parseConfig(path, text string, env Env) (*Config, error) {
 	c := &Config{
 		Workers: 4, Retries: 4,
 		Warehouse: Warehouse{LockTimeout: Duration{time.Minute}},
+		Serve:     Serve{Grace: Duration{time.Minute}},
 		Log:       Log{Dir: "logs", Keep: Duration{400 * 24 * time.Hour}},
 	}
 	f := &configFile{path: path, text: text}
@@ -171,7 +187,27 @@ func (f *configFile) validate(c *Config) {
 		f.validateSource(name, c.Sources[name])
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Jobs)) {
-		c.Jobs[name].Name = name
+		f.validateJob(name, c.Jobs[name], c.Alerts)
+	}
+	f.checkWebURL(toml.Key{"alerts", "webhook"}, c.Alerts.Webhook)
+	f.checkWebURL(toml.Key{"alerts", "heartbeat"}, c.Alerts.Heartbeat)
+}
+
+func (f *configFile) validateJob(name string, j *Job, alerts Alerts) {
+	f.checkWebURL(toml.Key{"jobs", name, "heartbeat"}, j.Heartbeat)
+	j.Name, j.Heartbeat = name, cmp.Or(j.Heartbeat, alerts.Heartbeat)
+	var err error
+	if j.Zone, err = LoadZone(j.Timezone); err != nil {
+		f.fail(toml.Key{"jobs", name, "timezone"}, "%w", err)
+	} else if err := j.parseSchedule(); err != nil {
+		f.fail(toml.Key{"jobs", name, "schedule"}, "%w", err)
+	}
+}
+
+// checkWebURL does not quote the URL, which is often a secret.
+func (f *configFile) checkWebURL(key toml.Key, text string) {
+	if u, err := url.Parse(text); text != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		f.fail(key, "%s must be an http:// or https:// URL", key)
 	}
 }
 

@@ -81,6 +81,14 @@ func (p *Project) Path(path string) string {
 	return filepath.Join(p.Dir, path)
 }
 
+// StatePath resolves a path that the loader writes to. NIGHTLOAD_STATE_DIR moves those out of a read-only project.
+func (p *Project) StatePath(path string) string {
+	if dir, _ := p.Env.Lookup("NIGHTLOAD_STATE_DIR"); dir != "" && !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	return p.Path(path)
+}
+
 // Step finds a step by name, or nil.
 func (p *Project) Step(name string) *Step {
 	if i := slices.IndexFunc(p.Steps, func(s *Step) bool { return s.Name == name }); i >= 0 {

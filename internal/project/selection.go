@@ -16,12 +16,6 @@ func (g *Graph) Select(patterns []string) ([]*Step, error) {
 	if len(patterns) == 0 {
 		return g.Order, nil
 	}
-	neededBy := map[*Step][]*Step{}
-	for _, s := range g.Order {
-		for _, need := range g.Needs[s] {
-			neededBy[need] = append(neededBy[need], s)
-		}
-	}
 	chosen := map[*Step]bool{}
 	for _, list := range patterns {
 		parts := strings.Split(list, ",")
@@ -39,7 +33,7 @@ func (g *Graph) Select(patterns []string) ([]*Step, error) {
 				maps.Copy(chosen, g.closure(steps, g.Needs))
 			}
 			if strings.HasSuffix(pattern, "+") {
-				maps.Copy(chosen, g.closure(steps, neededBy))
+				maps.Copy(chosen, g.Dependents(steps))
 			}
 		}
 	}
@@ -79,4 +73,15 @@ func (g *Graph) match(pattern string) ([]*Step, error) {
 	}
 	_, err := g.project.Find(pattern)
 	return nil, err
+}
+
+// Dependents are the steps that need any of the given ones, however indirectly, and those themselves.
+func (g *Graph) Dependents(steps []*Step) map[*Step]bool {
+	neededBy := map[*Step][]*Step{}
+	for _, s := range g.Order {
+		for _, need := range g.Needs[s] {
+			neededBy[need] = append(neededBy[need], s)
+		}
+	}
+	return g.closure(steps, neededBy)
 }

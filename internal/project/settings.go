@@ -24,6 +24,7 @@ type Settings struct {
 	Clean    bool   `toml:"clean" in:"staging"`
 
 	Key          Names  `toml:"key" in:"dwh marts"`
+	Siblings     Names  `toml:"siblings" in:"dwh"` // nil: as the source's keys say
 	Mode         string `toml:"mode" in:"dwh" of:"merge replace history"`
 	Deletes      string `toml:"deletes" in:"dwh" of:"keep remove mark"`
 	Indexes      string `toml:"indexes" in:"dwh" of:"auto drop keep"`

@@ -84,6 +84,7 @@ func (n *Names) UnmarshalTOML(value any) error {
 	if !ok {
 		list = []any{value}
 	}
+	*n = Names{}
 	for _, item := range list {
 		s, ok := item.(string)
 		if !ok || s == "" {

@@ -50,7 +50,34 @@ func (d Dialect) Query(s *Shape, w Window) (sqltext.Query, error) {
 			until = w.By.Format(w.To)
 		}
 	}
-	return s.Step.Query(withWindow(s.Step, s.Params, since, until))
+	return s.Step.Query(withWindow(s.Step, s.Params, since, until), admitNulls(s.Step)...)
+}
+
+// admitNulls gives the edits that keep a file's own "cursor >= :'since'" from leaving out the rows that have no cursor yet.
+func admitNulls(step *project.Step) (edits []sqltext.Edit) {
+	ts := step.File.Code
+	for i, t := range ts {
+		if t.Kind != sqltext.Param || t.Name() != project.Since && t.Name() != project.Until {
+			continue
+		}
+		column, last := i-1, i
+		for ts.At(column).Is("<", ">", "=") {
+			column--
+		}
+		first := column
+		for ts.At(first - 1).Is(".") {
+			first -= 2
+		}
+		if ts.At(i + 1).Is("::") {
+			last += 2
+		}
+		ends := last == len(ts)-1 || ts.At(last+1).Is("and", "or", ")", "order", "group", "union")
+		if ends && ts.At(first-1).Is("where", "and", "or", "(") && ts.At(column).IsName() && strings.EqualFold(ts[column].Name(), step.Cursor) {
+			isNull := " OR " + step.File.Text[ts[first].Pos:ts[column].End()] + " IS NULL)"
+			edits = append(edits, sqltext.Edit{From: ts[first].Pos, To: ts[first].Pos, Text: "("}, sqltext.Edit{From: ts[last].End(), To: ts[last].End(), Text: isNull})
+		}
+	}
+	return edits
 }
 
 // Select is the statement that reads what a request asks for.

@@ -37,7 +37,7 @@ type Shape struct {
 	Columns []Column
 	Format  string  // the options of the COPY that reads the stream
 	Cursor  *Cursor // nil when every read is whole
-	// Uniques are sets of columns that no two rows share.
+	// Uniques are sets of columns that no two rows share, the primary key first.
 	Uniques [][]string
 	// Exhaustive is set when the rows are one table's, so that Uniques are all there are.
 	Exhaustive bool

@@ -110,15 +110,15 @@ func (f *File) Bind(values map[string]string) ([]Edit, error) {
 // afterTable are the keywords that can follow a table in FROM and are not its alias.
 var afterTable = append([]string{"where", "having", "on", "using", "join", "inner", "left", "right", "full", "cross", "natural"}, clauseEnds...)
 
-// Substitute gives the edits that make the file read the subquery wherever it reads table.
-func (f *File) Substitute(table Name, subquery string) []Edit {
+// Substitute gives the edits that make the file read item, another table or a bracketed query, wherever it reads table.
+func (f *File) Substitute(table Name, item string) []Edit {
 	var edits []Edit
 	ts := f.Code
 	for _, r := range Scan(ts).Tables {
 		if r.Name != table {
 			continue
 		}
-		e := Edit{ts[r.First].Pos, ts[r.Last].End(), "(" + subquery + ")"}
+		e := Edit{ts[r.First].Pos, ts[r.Last].End(), item}
 		if next := ts.At(r.Last + 1); !next.IsName() || next.Is(afterTable...) {
 			e.Text += " AS " + Ident(table.Name)
 		}

@@ -17,8 +17,6 @@ type Ref struct {
 type Refs struct {
 	Tables []Ref
 	Calls  []Name
-	// Conditions are the names in WHERE, ON and HAVING clauses.
-	Conditions []string
 	// Selective are the parameters used outside select lists, which can
 	// therefore decide which rows come out.
 	Selective []string
@@ -28,6 +26,10 @@ type Refs struct {
 	// Clock is the first other keyword or literal whose value depends on when,
 	// or by whom, the SQL is run.
 	Clock string
+	// ClockFilters is set when a condition reads the clock.
+	ClockFilters bool
+	// Groups is set when rows may be combined or ranked, by more than a plain DISTINCT.
+	Groups bool
 	// Dynamic is set by EXECUTE, which can read anything.
 	Dynamic bool
 }
@@ -72,8 +74,10 @@ func Scan(ts Tokens) Refs {
 		t, top := ts[i], &stack[len(stack)-1]
 		condition := top.condition || top.clause == inOn || top.clause == inWhere
 		selective := top.selective || condition || top.clause == inOther && top.query
-		if len(stack) == 1 && top.clause == inSelect {
-			if name, last := stamp(ts, i); name != "" {
+		r.ClockFilters = r.ClockFilters || condition && t.Is(stampWords...) && (!t.Is("now") || ts.At(i+1).Is("("))
+		r.Groups = r.Groups || t.Is("group", "over", "limit", "fetch", "offset", "intersect", "except") || t.Is("distinct") && ts.At(i+1).Is("on")
+		if top.clause == inSelect && !condition && len(r.Stamps) < 16 {
+			if name, last := stamp(ts, i); name != "" && (len(stack) == 1 || onlyPassedOn(ts, name, last)) {
 				r.Stamps, i = append(r.Stamps, name), last
 				continue
 			}
@@ -93,8 +97,8 @@ func Scan(ts Tokens) Refs {
 		case t.Is(";"):
 			*top, wantTable = level{}, false
 		case t.Kind == Param:
-			// A parameter of a WITH query or a subquery in FROM may be compared further on.
-			if selective || top.clause == inFrom || slices.ContainsFunc(stack[1:], func(l level) bool { return l.query }) {
+			// One that a WITH query or subquery selects as it is may be compared further on.
+			if selective || top.clause == inFrom || len(stack) > 1 && top.query && ts.At(i-1).Is("select", ",") && !ts.At(i+1).Is("*", "/") {
 				r.Selective = append(r.Selective, t.Name())
 			}
 			wantTable = false
@@ -139,8 +143,6 @@ func Scan(ts Tokens) Refs {
 				}
 			case call:
 				r.Calls = append(r.Calls, name)
-			case condition:
-				r.Conditions = append(r.Conditions, ts[last].Name())
 			}
 			i, wantTable = last, false
 		}
@@ -180,6 +182,9 @@ func stamp(ts Tokens, i int) (name string, last int) {
 	if ts.At(i + 1).Is("(") {
 		i = ts.Closing(i + 1)
 	}
+	if ts.At(i+1).Is("at") && ts.At(i+4).Kind == String { // AT TIME ZONE 'x'
+		i += 4
+	}
 	if ts.At(i + 1).Is("::") {
 		i += 2
 	}
@@ -190,4 +195,18 @@ func stamp(ts Tokens, i int) (name string, last int) {
 		return "", 0
 	}
 	return ts[i+1].Name(), i + 1
+}
+
+// onlyPassedOn reports whether a subquery's column, named at token i, is at most selected further out under its own name.
+func onlyPassedOn(ts Tokens, name string, i int) bool {
+	for j, t := range ts {
+		before := j - 1
+		if ts.At(before).Is(".") {
+			before -= 2
+		}
+		if j != i && t.IsName() && t.Name() == name && (!ts.At(before).Is("select", ",") || !ts.At(j+1).Is(",", "from")) {
+			return false
+		}
+	}
+	return true
 }

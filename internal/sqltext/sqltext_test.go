@@ -38,7 +38,11 @@ func TestScanFindsTables(t *testing.T) {
 
 func TestScanTellsUsesApart(t *testing.T) {
 	r := Scan(parse(t, `SELECT now()::date AS day, v * :rate, age(a, b) FROM t JOIN u ON u.k = :k WHERE lang = :'lang'`).Code)
-	if got := fmt.Sprint(r.Stamps, r.Selective, r.Conditions, r.Calls, r.Clock); got != "[day] [k lang] [k lang] [age]" {
+	if got := fmt.Sprint(r.Stamps, r.Selective, r.Calls, r.Clock); got != "[day] [k lang] [age]" {
+		t.Error(got)
+	}
+	r = Scan(parse(t, `WITH p AS (SELECT :year AS y, v * :rate, now() AT TIME ZONE 'utc' AS at FROM t) SELECT p.at, y FROM p`).Code)
+	if got := fmt.Sprint(r.Stamps, r.Selective, r.Calls); got != "[at] [year] []" {
 		t.Error(got)
 	}
 	for _, sql := range []string{"SELECT age(a) FROM t", "SELECT FROM t WHERE a > current_date", "SELECT 'Today'::date"} {

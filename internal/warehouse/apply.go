@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"nightload/internal/pg"
 	"nightload/internal/project"
 	"nightload/internal/sqltext"
 )
@@ -68,10 +69,23 @@ func (x *write) update(ctx context.Context) error {
 	columns := slices.DeleteFunc(slices.Clone(x.columns), func(name string) bool {
 		return x.Table.Column(name).Always && slices.Contains(x.Identity, name)
 	})
-	err := x.main.Exec(ctx, fmt.Sprintf("UPDATE %s t SET %s FROM %s d WHERE %s AND %s = %s",
-		x.Table.Name.SQL(), sqltext.Each(columns, "%[1]s = d.%[1]s", ", "), x.diff, atAddress, op, opUpdate))
-	x.Progress(x.Updated)
-	return err
+	defer x.Progress(x.Updated)
+	sql := fmt.Sprintf("UPDATE %s t SET %s FROM %s d WHERE %s AND %s = %s",
+		x.Table.Name.SQL(), sqltext.Each(columns, "%[1]s = d.%[1]s", ", "), x.diff, atAddress, op, opUpdate)
+	err := x.main.Exec(ctx, "SAVEPOINT updating; "+sql)
+	if pg.Code(err) != pg.UniqueViolation {
+		return err
+	}
+	// A unique index is checked row by row, so two rows cannot trade values while it is there.
+	if x.main.Exec(ctx, "ROLLBACK TO updating") != nil {
+		return err
+	}
+	objects, _ := pg.Structs[rebuildable](ctx, x.main, rebuildableSQL, x.Table.OID)
+	rebuild, dropErr := x.drop(ctx, slices.DeleteFunc(objects, func(o rebuildable) bool { return !o.Enforces || o.Parent != "" }), "rows traded unique values")
+	if dropErr != nil || rebuild == "" {
+		return err
+	}
+	return x.main.Exec(ctx, sql+"; "+rebuild)
 }
 
 func (x *write) insert(ctx context.Context) error {

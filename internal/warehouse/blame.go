@@ -23,11 +23,11 @@ func (x *write) explain(ctx context.Context, err error) error {
 		e, x.deltaRows = x.delta, x.delta.Table().SQL()
 	}
 	slice := func(from, count int64) string {
-		return fmt.Sprintf("SELECT * FROM %s OFFSET %d LIMIT %d", e.Table().SQL(), from, count)
+		return fmt.Sprintf("(SELECT * FROM %s OFFSET %d LIMIT %d)", e.Table().SQL(), from, count)
 	}
 	fails := func(columns []string, from, count int64) bool {
 		x.main.Rollback(ctx)
-		x.driven = true
+		x.driven, x.standIns = true, nil
 		rows, _ := x.rowsSQL(ctx, map[sqltext.Name]string{e.Table(): slice(from, count)})
 		return code == pg.Code(x.main.Exec(ctx, fmt.Sprintf(`BEGIN; CREATE TEMP TABLE "nightload trial" AS SELECT %[1]s FROM %[2]s WITH NO DATA;
 			INSERT INTO pg_temp."nightload trial" SELECT %[1]s FROM (%[3]s) r`, sqltext.List("", columns), x.Table.Name.SQL(), rows)))
@@ -50,7 +50,7 @@ func (x *write) explain(ctx context.Context, err error) error {
 		}
 	}
 	x.main.Rollback(ctx)
-	row, rowErr := pg.Value[string](ctx, x.main, "SELECT left(row_to_json(s.*)::text, 300) FROM ("+slice(from, 1)+") s")
+	row, rowErr := pg.Value[string](ctx, x.main, "SELECT left(row_to_json(s.*)::text, 300) FROM "+slice(from, 1)+" s")
 	if rowErr != nil {
 		return err
 	}

@@ -12,7 +12,11 @@ import (
 // Check runs a check in c's transaction, which survives its failure. It
 // returns how many rows the check gave, and a few of them.
 func (w *Warehouse) Check(ctx context.Context, c *pg.Conn, step *project.Step, params project.Params, hidden []sqltext.Name) (rows int64, sample []string, err error) {
-	q, err := step.Query(params, w.hide(step, hidden)...)
+	x := w.newWrite(c, Load{Plan: &Plan{Step: step}, Hidden: hidden})
+	if err := x.hide(ctx); err != nil {
+		return 0, nil, err
+	}
+	q, err := step.Query(params, substitutions(step, x.standIns)...)
 	if err != nil {
 		return 0, nil, err
 	}

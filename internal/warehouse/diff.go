@@ -63,11 +63,13 @@ func (x *write) findChanges(ctx context.Context) (err error) {
 	// Stored rows in scope leave, as scopeOp, unless the file gives them.
 	scope, scopeOp := x.inLoad(), opGone
 	keys, columns := x.touchedKeys()
-	if !x.mirrors() {
+	if x.derived && !x.partial() && x.Step.Deletes == project.Keep {
+		scopeOp = opDrop // every row comes from a table that keeps deleted rows itself
+	} else if !x.mirrors() {
 		if scope, err = x.among(ctx, keys, columns); err != nil {
 			return err
 		}
-		if scope += " AND " + x.current(); x.Step.Deletes != project.Mark || x.tracesIdentity() {
+		if scope += " AND " + x.current(); x.Step.Deletes != project.Mark || x.tracesIdentity() || x.oneRowPerKey {
 			scopeOp = opDrop
 		}
 	}
@@ -77,7 +79,7 @@ func (x *write) findChanges(ctx context.Context) (err error) {
 	} else if notGiven, err = x.pairByIdentity(ctx); err == nil && (x.mirrors() || !x.oneToOne || !x.tracesIdentity()) {
 		err = x.leave(ctx, scopeOp, scope+" AND "+notGiven)
 	}
-	if err != nil || x.mirrors() || x.Step.Deletes == project.Keep || x.partial() && x.ReadKeys == nil {
+	if err != nil || x.mirrors() || x.Step.Deletes == project.Keep && !x.Rekeyed || x.partial() && x.ReadKeys == nil {
 		return err
 	}
 	if x.partial() {
@@ -152,6 +154,14 @@ func (x *write) countChanges(ctx context.Context) error {
 		op, opInsert, opUpdate, opDrop, opGone, x.diff))
 	x.Inserted, x.Updated, x.Removed = n.Insert, n.Update, n.Drop+n.Gone
 	lost := n.Gone
+	if err == nil && lost > 0 && x.Rekeyed && x.Step.Deletes == project.Keep && !x.mirrors() && !x.AllowRemoval {
+		if n.Insert > 0 {
+			return x.Step.Errorf("the key is now derived in another way, and %d stored rows that match no source row would stay beside the %d new ones: "+
+				"bring the stored keys into line in a migration, or remove those rows with --allow-removal", lost, n.Insert)
+		}
+		x.Removed -= lost // no row has a new key, so these were deleted at the source
+		return x.side.Exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE %s = %s", x.diff, op, opGone))
+	}
 	if x.Mode == project.Replace {
 		lost -= n.Insert
 	}

@@ -3,6 +3,7 @@ package warehouse
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -16,6 +17,9 @@ import (
 func (x *write) evaluate(ctx context.Context) error {
 	defer x.Detail.Time("evaluate")()
 	distinct := x.distinct || x.Identity == nil
+	if err := x.hide(ctx); err != nil {
+		return err
+	}
 	if x.delta != nil {
 		if err := x.chooseVersions(ctx); err != nil {
 			return err
@@ -50,14 +54,13 @@ func (x *write) deltaIsStaging() bool { return x.delta == nil || x.deltaRows == 
 // rowsSQL is the file's query with its columns on their way to the table's
 // types. It reads instead[table] in place of a table.
 func (x *write) rowsSQL(ctx context.Context, instead map[sqltext.Name]string) (string, error) {
-	var edits []sqltext.Edit
-	for table, rows := range instead {
-		edits = append(edits, x.Step.File.Substitute(table, rows)...)
-	}
+	items := map[sqltext.Name]string{}
 	if !x.deltaIsStaging() {
-		edits = append(edits, x.Step.File.Substitute(x.delta.Table(), "SELECT * FROM "+x.deltaRows+" s")...)
+		items[x.delta.Table()] = x.deltaRows
 	}
-	q, err := x.Step.Query(x.Params, append(edits, x.wh.hide(x.Step, x.Hidden)...)...)
+	maps.Copy(items, x.standIns)
+	maps.Copy(items, instead)
+	q, err := x.Step.Query(x.Params, substitutions(x.Step, items)...)
 	if err != nil {
 		return "", err
 	}
@@ -78,6 +81,28 @@ func (x *write) rowsSQL(ctx context.Context, instead map[sqltext.Name]string) (s
 	return sql, nil
 }
 
+func substitutions(step *project.Step, items map[sqltext.Name]string) (edits []sqltext.Edit) {
+	for table, item := range items {
+		edits = append(edits, step.File.Substitute(table, item)...)
+	}
+	return edits
+}
+
+// standIn is a FROM item with those rows t of a table that meet a condition. For
+// a file that groups it is a copy, as GROUP BY may lean on the table's primary key.
+func (x *write) standIn(ctx context.Context, name sqltext.Name, condition string) (string, error) {
+	rows := fmt.Sprintf("SELECT * FROM %s t WHERE %s", name.SQL(), condition)
+	table, err := LoadTable(ctx, x.side, name)
+	if err != nil || table == nil || len(table.Uniques) == 0 || !table.Uniques[0].Primary || !x.Step.Refs.Groups {
+		return "(" + rows + ")", err
+	}
+	copied, _, err := x.workTable(ctx, sqltext.Digest(x.Step.Name, rows)[:8], "AS "+rows)
+	if err != nil {
+		return "", err
+	}
+	return copied, x.side.Exec(ctx, fmt.Sprintf("ALTER TABLE %s ADD PRIMARY KEY (%s)", copied, sqltext.List("", table.Uniques[0].Columns)))
+}
+
 // materialize stores rows in a work table that has the table's own types.
 func (x *write) materialize(ctx context.Context, purpose, rows string) (name string, count int64, err error) {
 	if x.exact {
@@ -88,49 +113,6 @@ func (x *write) materialize(ctx context.Context, purpose, rows string) (name str
 		count, err = x.side.Count(ctx, "INSERT INTO "+name+" "+rows)
 	}
 	return name, count, err
-}
-
-// chooseVersions sets x.deltaRows. Of several versions of a key it keeps the
-// newest, before the file's WHERE can prefer an older one.
-func (x *write) chooseVersions(ctx context.Context) (err error) {
-	shape := x.delta.Shape
-	x.deltaRows = x.delta.Table().SQL()
-	if !x.oneRowPerKey && len(x.scans) > 0 && (x.versionsBy != nil || x.Step.Deletes != project.Keep) {
-		if x.RepeatedKeys, err = repeats(ctx, x.side, x.stagedKeys(x.scans[:1], ""), x.traced); err != nil {
-			return err
-		}
-	}
-	if x.versionsBy == nil {
-		return nil
-	}
-	cursor := "s." + sqltext.Ident(shape.Cursor.Column)
-	if x.RepeatedKeys {
-		x.deltaRows = fmt.Sprintf(`(SELECT %s FROM (SELECT *, rank() OVER (PARTITION BY %s ORDER BY %s DESC NULLS LAST) AS "nightload rank" FROM %s s) s WHERE "nightload rank" = 1)`,
-			sqltext.List("", shape.Names()), strings.Join(x.versionsBy, ", "), cursor, x.deltaRows)
-	}
-	// A table of versions may have been purged of the one that is stored, which
-	// then stays. In any other source a cursor that went back is just the row's value.
-	if x.version == "" || !shape.Exhaustive || x.Step.Deletes != project.Keep || x.NewSource {
-		return nil
-	}
-	stored := "t." + sqltext.Ident(x.version)
-	conditions := []string{x.current(), stored + " > " + cursor}
-	if shape.Cursor.Kind == source.WallClock { // clocks go back an hour
-		conditions[1] += " + interval '1 hour'"
-	}
-	if shape.Cursor.IsTime() { // a date in the future is a mistake that the source may correct
-		conditions = append(conditions, stored+" < now() + interval '1 day'")
-	}
-	for _, name := range x.Key {
-		conditions = append(conditions, fmt.Sprintf("t.%s = %s::%s", sqltext.Ident(name), x.scans[0].exprs[name].sql, x.keyType(name)))
-	}
-	newer := fmt.Sprintf("EXISTS (SELECT FROM %s t WHERE %s)", x.Table.Name.SQL(), strings.Join(conditions, " AND "))
-	outdated, err := pg.Value[int64](ctx, x.side, fmt.Sprintf("SELECT count(*) FROM %s s WHERE %s", x.deltaRows, newer))
-	if outdated > 0 {
-		x.Detail["older_than_stored"] = outdated
-		x.deltaRows = fmt.Sprintf("(SELECT * FROM %s s WHERE NOT %s)", x.deltaRows, newer)
-	}
-	return err
 }
 
 func repeats(ctx context.Context, c *pg.Conn, rows string, key []string) (bool, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"nightload/internal/pg"
 	"nightload/internal/project"
 	"nightload/internal/sqltext"
 )
@@ -26,15 +27,21 @@ func (x *write) closeVersions(ctx context.Context) error {
 		dated = fmt.Sprintf("CASE WHEN %s AND %s <= now() THEN %[2]s ELSE now() END", arriving, sqltext.Ident(x.version))
 	}
 	table, key := x.Table.Name.SQL(), sqltext.List("t.", x.Identity)
-	err = x.side.Exec(ctx, fmt.Sprintf(`
-		UPDATE %[1]s SET valid_from = (%[3]s)::%[2]s;
-		UPDATE %[1]s d SET valid_from = greatest(now(), t."nightload last" + interval '1 microsecond')
-		FROM (SELECT %[4]s, max(greatest(t.valid_from, t.valid_to)) AS "nightload last" FROM %[5]s t
-			WHERE EXISTS (SELECT FROM %[1]s d WHERE %[6]s) GROUP BY %[4]s) t
-		WHERE %[6]s AND d.valid_from <= t."nightload last"`,
-		x.diff, x.Table.Column(validFrom).Type, dated, key, table, match("t", "d")))
-	if err != nil || x.Updated+x.Removed == 0 {
-		return err
+	// Each session changes only the diff rows that it goes on to read, so neither waits for the other.
+	for _, part := range []struct {
+		on   *pg.Conn
+		rows string
+	}{{x.side, arriving}, {x.main, leaving}} {
+		err := part.on.Exec(ctx, fmt.Sprintf(`
+			UPDATE %[1]s SET valid_from = (%[3]s)::%[2]s WHERE %[7]s;
+			UPDATE %[1]s d SET valid_from = greatest(now(), t."nightload last" + interval '1 microsecond')
+			FROM (SELECT %[4]s, max(greatest(t.valid_from, t.valid_to)) AS "nightload last" FROM %[5]s t
+				WHERE EXISTS (SELECT FROM %[1]s d WHERE %[6]s AND %[7]s) GROUP BY %[4]s) t
+			WHERE %[6]s AND %[7]s AND d.valid_from <= t."nightload last"`,
+			x.diff, x.Table.Column(validFrom).Type, dated, key, table, match("t", "d"), part.rows))
+		if err != nil {
+			return err
+		}
 	}
 	set := "valid_to = d.valid_from"
 	if x.Step.Deletes == project.Mark {

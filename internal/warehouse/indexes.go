@@ -3,11 +3,13 @@ package warehouse
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"nightload/internal/pg"
 	"nightload/internal/project"
+	"nightload/internal/sqltext"
 )
 
 // dropShare is the part of a table from which rebuilding its indexes beats inserting into them.
@@ -17,6 +19,7 @@ const dropShare = 0.3
 type rebuildable struct {
 	Parent       string // the table that a foreign key refers to
 	Drop, Create string
+	Enforces     bool // it is a constraint or unique
 }
 
 // rebuildableSQL lists what can be restored exactly. An index that is
@@ -29,7 +32,8 @@ const rebuildableSQL = `
 				CASE contype WHEN 'p' THEN 'PRIMARY KEY' ELSE 'UNIQUE' END, c.relname,
 				CASE WHEN condeferrable THEN 'DEFERRABLE' END, CASE WHEN condeferred THEN 'INITIALLY DEFERRED' END) END,
 			'COMMENT ON INDEX ' || c.oid::regclass || ' IS ' || quote_literal(obj_description(c.oid, 'pg_class')),
-			'COMMENT ON CONSTRAINT ' || quote_ident(conname) || ' ON ' || indrelid::regclass || ' IS ' || quote_literal(obj_description(k.oid, 'pg_constraint')))
+			'COMMENT ON CONSTRAINT ' || quote_ident(conname) || ' ON ' || indrelid::regclass || ' IS ' || quote_literal(obj_description(k.oid, 'pg_constraint'))),
+		indisunique
 	FROM pg_index JOIN pg_class c ON c.oid = indexrelid
 	LEFT JOIN pg_constraint k ON conindid = c.oid AND conrelid = indrelid AND contype IN ('p', 'u')
 	WHERE indrelid = $1 AND indisvalid AND NOT (indisclustered OR indisreplident OR indisexclusion OR c.relispartition) AND c.reltablespace = 0
@@ -40,7 +44,8 @@ const rebuildableSQL = `
 	UNION ALL
 	SELECT confrelid::regclass::text, format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),
 		concat_ws('; ', format('ALTER TABLE %s ADD CONSTRAINT %I %s', conrelid::regclass, conname, pg_get_constraintdef(k.oid)),
-			'COMMENT ON CONSTRAINT ' || quote_ident(conname) || ' ON ' || conrelid::regclass || ' IS ' || quote_literal(obj_description(k.oid, 'pg_constraint')))
+			'COMMENT ON CONSTRAINT ' || quote_ident(conname) || ' ON ' || conrelid::regclass || ' IS ' || quote_literal(obj_description(k.oid, 'pg_constraint'))),
+		true
 	FROM pg_constraint k JOIN pg_class p ON p.oid = confrelid
 	WHERE conrelid = $1 AND contype = 'f' AND convalidated AND conparentid = 0 AND confrelid <> conrelid
 		AND p.relkind = 'r' AND pg_has_role(p.relowner, 'USAGE')
@@ -51,10 +56,12 @@ func (x *write) indexDecision(ctx context.Context, rows int64) (drop bool, why s
 	switch {
 	case x.Step.Indexes == project.Keep:
 		return false, `@indexes = "keep"`, nil
-	case x.KeepIndexes && !x.WasEmpty:
-		return false, "this is one chunk of many", nil
 	case x.Table.Kind == "p":
 		return false, "the table is partitioned", nil
+	case x.MoreToCome && x.WasEmpty && x.tracesIdentity():
+		return true, "the table was empty", nil
+	case x.Chunked:
+		return false, "this is one chunk of many", nil
 	case x.refersToItself() && !x.WasEmpty:
 		return false, "the table refers to itself", nil
 	case x.Step.Indexes == project.Drop:
@@ -77,16 +84,29 @@ func (x *write) indexDecision(ctx context.Context, rows int64) (drop bool, why s
 // dropIndexes drops the indexes and foreign keys if that pays, and returns the SQL that restores them.
 func (x *write) dropIndexes(ctx context.Context, rows int64) (rebuild string, err error) {
 	drop, why, err := x.indexDecision(ctx, rows)
-	if x.Detail["indexes"] = "kept: " + why; err != nil || !drop {
+	if earlier, _ := x.Detail["indexes"].(string); !x.Chunked || earlier == "" {
+		x.Detail["indexes"] = "kept: " + why
+	}
+	if err != nil || !drop {
 		return "", err
 	}
 	objects, err := pg.Structs[rebuildable](ctx, x.main, rebuildableSQL, x.Table.OID)
-	if err != nil || len(objects) == 0 {
-		x.Detail["indexes"] = "kept: there are none that can be rebuilt"
+	if err != nil {
 		return "", err
 	}
-	x.wh.exclusive.RLock()
-	x.exclusive = true
+	return x.drop(ctx, slices.DeleteFunc(objects, func(o rebuildable) bool { return x.Chunked && o.Enforces }), why)
+}
+
+// drop drops those of the objects whose tables are free, and returns the SQL that restores them.
+func (x *write) drop(ctx context.Context, objects []rebuildable, why string) (rebuild string, err error) {
+	if len(objects) == 0 {
+		x.Detail["indexes"] = "kept: there are none that can be rebuilt"
+		return "", nil
+	}
+	if !x.exclusive {
+		x.wh.exclusive.RLock()
+		x.exclusive = true
+	}
 	if locked, err := x.seize(ctx, x.Table.Name.SQL()); err != nil || !locked {
 		x.Detail["indexes"] = "kept: another session is using the table"
 		return "", err
@@ -101,7 +121,10 @@ func (x *write) dropIndexes(ctx context.Context, rows int64) (rebuild string, er
 				continue
 			}
 		}
-		drops, creates = append(drops, o.Drop), append(creates, o.Create)
+		if drops = append(drops, o.Drop); x.Chunked && !o.Enforces {
+			o.Create = fmt.Sprintf("INSERT INTO etl.deferred_index VALUES (%s, %s, %s)", sqltext.Literal(x.wh.Project), sqltext.Literal(x.Step.Name), sqltext.Literal(o.Create))
+		}
+		creates = append(creates, o.Create)
 	}
 	x.Detail["indexes"] = fmt.Sprintf("dropped and rebuilt %d: %s", len(drops)-1, why)
 	return strings.Join(creates, ";\n"), x.main.Exec(ctx, strings.Join(drops, ";\n"))
@@ -115,4 +138,23 @@ func (x *write) seize(ctx context.Context, table string) (locked bool, err error
 		locked, err = x.main.Try(ctx, "LOCK ONLY "+table+" IN ACCESS EXCLUSIVE MODE NOWAIT")
 	}
 	return locked, err
+}
+
+// RestoreIndexes builds the indexes that a backfill into an empty table put
+// off until its end. Only those that enforce nothing are ever put off.
+func (w *Warehouse) RestoreIndexes(ctx context.Context) error {
+	return w.Pool.Do(ctx, func(c *pg.Conn) error {
+		indexes, err := pg.Structs[struct{ Step, Definition string }](ctx, c, "SELECT step, definition FROM etl.deferred_index WHERE project = $1", w.Project)
+		for _, index := range indexes {
+			done := fmt.Sprintf("DELETE FROM etl.deferred_index WHERE project = %s AND definition = %s", sqltext.Literal(w.Project), sqltext.Literal(index.Definition))
+			err := c.Exec(ctx, "SET LOCAL default_tablespace = ''; "+index.Definition+"; "+done)
+			if slices.Contains([]string{pg.UndefinedTable, pg.UndefinedColumn, pg.InvalidSchema, "42P07"}, pg.Code(err)) { // dropped or rebuilt by hand
+				err = c.Exec(ctx, done)
+			}
+			if err != nil {
+				return fmt.Errorf("rebuilding an index of %s after a backfill: %w\n  %s", index.Step, err, index.Definition)
+			}
+		}
+		return err
+	})
 }

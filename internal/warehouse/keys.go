@@ -23,6 +23,8 @@ func (x *write) stagedKeys(scans []*scan, delta string) string {
 			if from = x.deltaRows; delta != "" {
 				from = delta
 			}
+		} else if x.partial() {
+			continue // the delta has only some of the rows of this table's keys
 		}
 		if sql := fmt.Sprintf("SELECT %s FROM %s s", x.keyList(s), from); !slices.Contains(selects, sql) {
 			selects = append(selects, sql)

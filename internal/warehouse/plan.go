@@ -43,6 +43,8 @@ type Plan struct {
 	CompleteBy []string
 	// NeedsWhole says why no delta would do.
 	NeedsWhole string
+	// KeysShowDeletes is set when a row is gone from the source exactly if its key is.
+	KeysShowDeletes bool
 	// Definition changes when the same source rows could give other table rows.
 	Definition string
 
@@ -59,6 +61,7 @@ var advice = map[string]string{
 	pg.NoPrivilege:      "The warehouse role must own the tables that it loads, and be able to read what they look up.",
 	pg.ForeignKey:       "Load the table that it refers to as well, or have this file leave out the rows without a parent.",
 	pg.UniqueViolation:  `A stored row with another key has this value. If the source has deleted that row, set @deletes = "remove".`,
+	pg.UndefinedColumn:  "A staging table has the columns that its source gives now. If the source renamed or dropped this one, follow it here.",
 	"42804":             "Cast the column in this file, or change its type in a migration.",
 	"22003":             "Widen the column in a migration, or round it in this file.",
 	"22001":             "Widen the column in a migration, or shorten it in this file.",
@@ -86,6 +89,9 @@ func NewPlan(ctx context.Context, c *pg.Conn, step *project.Step, params project
 	}
 	if err := p.matchColumns(); err != nil {
 		return nil, step.Errorf("%w", err)
+	}
+	if err := p.findOrigins(ctx, c); err != nil {
+		return nil, err
 	}
 	if err := p.chooseKey(); err != nil {
 		return nil, step.Errorf("%w", err)
@@ -212,7 +218,8 @@ func (p *Plan) chooseKey() error {
 			p.Key = append(p.Key, name)
 		}
 	}
-	var within, others [][]string // unique keys that the file fills: those inside Key, and other sound ones
+	var filled [][]string // the table's unique keys that the file fills
+	primary := false
 	for _, u := range p.Table.Uniques {
 		columns := u.Columns
 		if p.Mode == project.History {
@@ -223,18 +230,24 @@ func (p *Plan) chooseKey() error {
 		} else if u.Partial {
 			continue
 		}
-		if len(columns) == 0 || !source.Contains(fieldNames(p.fields), columns) {
-			continue
+		if len(columns) > 0 && source.Contains(fieldNames(p.fields), columns) {
+			filled, primary = append(filled, columns), primary || u.Primary
 		}
-		nullable := slices.ContainsFunc(columns, func(name string) bool { return !p.Table.Column(name).NotNull })
-		if len(p.Key) == 0 && (p.Mode != project.Replace || !nullable) {
-			p.Key = columns
+	}
+	within := slices.DeleteFunc(slices.Clone(filled), func(columns []string) bool { return !source.Contains(p.Key, columns) })
+	others := slices.DeleteFunc(slices.Clone(filled), func(columns []string) bool {
+		return slices.ContainsFunc(columns, func(name string) bool { return !p.Table.Column(name).NotNull })
+	})
+	if p.Mode == project.Replace {
+		filled = others
+	}
+	if len(p.Key) == 0 && len(filled) > 0 {
+		if p.Key = filled[0]; !primary && len(filled) > 1 {
+			if p.Key = p.sourcesKey(filled); p.Key == nil {
+				return fmt.Errorf(`%s has several unique keys: say which identifies a row, as in -- @key = ["%s"]`, p.Table.Name, strings.Join(filled[0], `", "`))
+			}
 		}
-		if source.Contains(p.Key, columns) {
-			within = append(within, columns)
-		} else if !nullable {
-			others = append(others, columns)
-		}
+		within = [][]string{p.Key}
 	}
 	switch {
 	case len(p.Key) == 0 && p.Mode != project.Replace:
@@ -250,6 +263,20 @@ func (p *Plan) chooseKey() error {
 	}
 	if p.Identity == nil || p.Mode == project.History {
 		p.InPlace = ""
+	}
+	return nil
+}
+
+// sourcesKey picks, of the table's unique keys, the one that is the source's primary key.
+func (p *Plan) sourcesKey(keys [][]string) []string {
+	for _, shape := range p.staged {
+		for _, key := range keys {
+			if len(shape.Uniques) > 0 && len(key) == len(shape.Uniques[0]) && !slices.ContainsFunc(key, func(name string) bool {
+				return p.origins[name].table != shape.Step.Table || !slices.Contains(shape.Uniques[0], p.origins[name].column)
+			}) {
+				return key
+			}
+		}
 	}
 	return nil
 }
@@ -271,6 +298,9 @@ func (p *Plan) Unstable() string {
 			return "the time, in key column " + name
 		}
 	}
+	if p.Delta != nil && p.Delta.Step.Refs.ClockFilters {
+		return "the time, in the filter of " + p.Delta.Step.Name
+	}
 	return p.Inputs.Unstable
 }
 
@@ -287,5 +317,19 @@ func (p *Plan) define() {
 	if s.Layer == project.Marts { // a dwh table has a state for each set of values instead
 		parts = append(parts, p.Params.Only(s.Params).String())
 	}
-	p.Definition = sqltext.Digest(parts...)
+	var derivation []string
+	for _, name := range p.traced {
+		if e := p.scans[0].exprs[name]; e.plain {
+			derivation = append(derivation, e.columns[0])
+		} else if len(e.columns) > 0 {
+			derivation = append(derivation, e.sql)
+		}
+	}
+	p.Definition = sqltext.Digest(append(parts, strings.Join(s.Siblings, ","))...) + "/" + sqltext.Digest(derivation...)
+}
+
+// Rekeys reports whether the key comes from staging in another way than under an earlier Definition.
+func (p *Plan) Rekeys(earlier string) bool {
+	_, before, known := strings.Cut(earlier, "/")
+	return known && !strings.HasSuffix(p.Definition, "/"+before)
 }

@@ -108,7 +108,7 @@ func unwrap(ts sqltext.Tokens) sqltext.Tokens {
 func uncast(ts sqltext.Tokens) sqltext.Tokens {
 	for {
 		parts := unwrap(ts).Split("::")
-		if len(parts) != 2 || !slices.Contains([]string{"text ", "character varying ", "bigint ", "integer ", "numeric "}, parts[1].Canonical()) {
+		if len(parts) != 2 || !slices.Contains([]string{"text ", "character varying ", "bpchar ", "smallint ", "bigint ", "integer ", "numeric "}, parts[1].Canonical()) {
 			return unwrap(ts)
 		}
 		ts = parts[0]
@@ -178,15 +178,15 @@ func groups(n pg.PlanNode, table sqltext.Name) (found, reads bool) {
 	return found || reads && slices.Contains([]string{"Aggregate", "Group", "WindowAgg", "Unique", "SetOp", "Limit"}, n.Type), reads
 }
 
-// drivenBy reports whether every result row comes from a row of one of the tables.
-func drivenBy(n pg.PlanNode, tables []sqltext.Name) bool {
+// drivenBy reports whether every result row comes from a row of a table that is one of them.
+func drivenBy(n pg.PlanNode, them func(sqltext.Name) bool) bool {
 	if n.Relation != "" {
-		return slices.Contains(tables, sqltext.Name{Schema: n.Schema, Name: n.Relation})
+		return them(sqltext.Name{Schema: n.Schema, Name: n.Relation})
 	}
 	var sides []bool
 	for _, child := range n.Plans {
 		if !child.IsSubquery() {
-			sides = append(sides, drivenBy(child, tables))
+			sides = append(sides, drivenBy(child, them))
 		}
 	}
 	switch n.JoinType {
@@ -212,4 +212,41 @@ func singleScan(n pg.PlanNode) (single, filters bool) {
 	}
 	single, below := singleScan(children[0])
 	return single, filters || below
+}
+
+// usage is how a plan uses a staging table's columns.
+type usage struct {
+	tested   []string // in any condition
+	selected []string // in a condition that picks rows with a given value
+	wholeRow bool
+}
+
+func usageOf(plan pg.PlanNode, table sqltext.Name) (u usage) {
+	var aliases []string
+	plan.Walk(func(n pg.PlanNode) {
+		if n.Schema == table.Schema && n.Relation == table.Name {
+			aliases = append(aliases, n.Alias)
+		}
+	})
+	column := func(ts sqltext.Tokens) (string, bool) {
+		return ts.At(2).Name(), ts.At(1).Is(".") && ts[0].IsName() && slices.Contains(aliases, ts[0].Name())
+	}
+	plan.Walk(func(n pg.PlanNode) {
+		u.wholeRow = u.wholeRow || slices.ContainsFunc(n.Output, func(item string) bool { return strings.Contains(item, ".*") })
+		for _, condition := range []string{n.Filter, n.IndexCond, n.RecheckCond, n.JoinFilter, n.HashCond, n.MergeCond} {
+			tokens, _, _ := sqltext.Lex(condition)
+			for _, conjunct := range unwrap(tokens).Split("and") {
+				sides := unwrap(conjunct).Split("=")
+				picks := n.Relation != "" && (len(sides) == 2 && !isOperator(sides[0][len(sides[0])-1]) || len(unwrap(conjunct)) == 3)
+				for i := range conjunct {
+					if name, ok := column(conjunct[i:]); ok {
+						if u.tested = append(u.tested, name); picks {
+							u.selected = append(u.selected, name)
+						}
+					}
+				}
+			}
+		}
+	})
+	return u
 }

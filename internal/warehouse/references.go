@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"nightload/internal/pg"
-	"nightload/internal/project"
 	"nightload/internal/sqltext"
 )
 
@@ -22,9 +21,6 @@ func (x *write) protectChildren(ctx context.Context, deleted string) error {
 	table := x.Table.Name.SQL()
 	var referred []string
 	for _, k := range x.Table.Children {
-		if k.Detaches {
-			continue
-		}
 		refers := fmt.Sprintf("(%s) = (%s)", sqltext.List("c.", k.ChildColumns), sqltext.List("t.", k.Columns))
 		if k.Child == x.Table.Name {
 			refers += fmt.Sprintf(` AND NOT EXISTS (SELECT FROM %s WHERE "nightload rel" = c.tableoid AND "nightload tid" = c.ctid AND %s)`, x.diff, deleted)
@@ -34,6 +30,12 @@ func (x *write) protectChildren(ctx context.Context, deleted string) error {
 			sqltext.List("t.", k.Columns), x.diff, table, atAddress, k.Child.SQL(), refers, deleted))
 		if err != nil {
 			return err
+		}
+		if len(found) > 0 && k.Detaches { // the rows stay, but are no longer what their file gave
+			if err := x.main.Exec(ctx, "UPDATE etl.step_state SET watermark = '', held_value = '' WHERE step = $1", k.Child.String()); err != nil {
+				return err
+			}
+			continue
 		}
 		if len(found) > 0 && !x.Postpone {
 			var b strings.Builder
@@ -71,11 +73,14 @@ func (w *Warehouse) waitingTable(table sqltext.Name) string {
 	return w.workTable(table.String(), "waiting").SQL()
 }
 
-// hide gives the edits that make a file see tables as they will be once their postponed rows have left.
-func (w *Warehouse) hide(step *project.Step, tables []sqltext.Name) (edits []sqltext.Edit) {
-	for _, table := range tables {
-		edits = append(edits, step.File.Substitute(table, fmt.Sprintf(
-			"SELECT * FROM %s t WHERE NOT EXISTS (SELECT FROM %s w WHERE w.rel = t.tableoid AND w.tid = t.ctid)", table.SQL(), w.waitingTable(table)))...)
+// hide has the file see tables as they will be once their postponed rows have left.
+func (x *write) hide(ctx context.Context) (err error) {
+	x.standIns = map[sqltext.Name]string{}
+	for _, table := range x.Hidden {
+		staying := fmt.Sprintf("NOT EXISTS (SELECT FROM %s w WHERE w.rel = t.tableoid AND w.tid = t.ctid)", x.wh.waitingTable(table))
+		if x.standIns[table], err = x.standIn(ctx, table, staying); err != nil {
+			return err
+		}
 	}
-	return edits
+	return nil
 }

@@ -2,6 +2,7 @@ package warehouse
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"nightload/internal/project"
 	"nightload/internal/source"
 	"nightload/internal/sqltext"
+	"nightload/internal/suggest"
 )
 
 // trace is how a file's key comes from its staging tables.
@@ -26,11 +28,17 @@ type trace struct {
 	single   bool // each staging row gives at most one row
 	oneToOne bool // each staging row gives exactly one row
 	distinct bool // no two result rows can share the identity
-	driven   bool // every result row has the key of a staging row
+	driven   bool // every result row comes from a row of the first scan's table
+	derived  bool // or else from a row of a table that is not staging
+	usage
 	// oneRowPerKey is set when the source is known to have at most one row for a key.
 	oneRowPerKey bool
 	// versionsBy are the expressions by which staging rows are versions of each other, of which the newest counts.
 	versionsBy []string
+	// doubtful are columns by which the file may be picking among siblings, rather than judging the newest version.
+	doubtful []string
+	// versioned is set when the source's keys show that it keeps versions.
+	versioned bool
 	// version is the result column that passes the cursor through.
 	version  string
 	estimate float64
@@ -52,9 +60,6 @@ func (p *Plan) traceKey(ctx context.Context, c *pg.Conn) error {
 	}
 	single, filters := singleScan(natural)
 	p.estimate, p.single, p.oneToOne = natural.Rows, single, single && !filters
-	if err := p.findOrigins(ctx, c); err != nil {
-		return err
-	}
 	if p.Mode == project.Replace {
 		return nil
 	}
@@ -78,25 +83,47 @@ func (p *Plan) traceKey(ctx context.Context, c *pg.Conn) error {
 	}
 
 	local := p.chooseScans(pr.scans)
-	var tables []sqltext.Name
-	for _, s := range p.scans {
-		tables = append(tables, s.table)
-	}
-	p.driven = drivenBy(natural, tables)
 	if len(p.scans) > 0 {
-		columns, plain := p.sourceColumns(p.traced)
-		p.oneRowPerKey = plain && p.shape(tables[0]).Unique(columns) && len(slices.Compact(tables)) == 1
-		columns, plain = p.sourceColumns(p.Identity)
-		p.distinct = single && plain && p.shape(tables[0]).Unique(columns)
+		table := p.scans[0].table
+		p.usage, p.driven = usageOf(natural, table), drivenBy(natural, func(t sqltext.Name) bool { return t == table })
+		p.derived = !p.driven && drivenBy(natural, func(t sqltext.Name) bool { return t.Schema != string(project.Staging) })
+		for _, s := range pr.scans { // the other branches of a UNION, or the other side of an outer join
+			if !p.driven && s.table != table && slices.Equal(agreed(p.Key, []*scan{s}), p.traced) {
+				p.scans = append(p.scans, s)
+			}
+		}
+		if alone := p.scans[len(p.scans)-1].table == table; alone {
+			p.narrow(p.shape(table))
+			columns, plain := p.sourceColumns(p.traced)
+			p.oneRowPerKey = plain && p.shape(table).Unique(columns)
+			columns, plain = p.sourceColumns(p.Identity)
+			p.distinct = single && plain && p.shape(table).Unique(columns)
+		}
 	}
 	if err := p.checkTrace(local); err != nil {
 		return p.Step.Errorf("%w", err)
 	}
 	if p.Delta != nil {
 		grouped, _ := groups(natural, p.Delta.Step.Table)
-		p.planDelta(local, grouped)
+		p.planDelta(local, grouped && p.Step.Refs.Groups)
 	}
 	return nil
+}
+
+// narrow replaces rows by the part of the table's key that is unique in the
+// source. Otherwise a row would be doubled when the rest of its key changed,
+// such as the date that a partitioned table's key must include.
+func (p *Plan) narrow(shape *source.Shape) {
+	for _, unique := range shape.Uniques {
+		part := slices.DeleteFunc(slices.Clone(p.traced), func(name string) bool {
+			e := p.scans[0].exprs[name]
+			return len(e.columns) > 0 && (!e.plain || !slices.Contains(unique, e.columns[0]))
+		})
+		if columns, _ := p.sourceColumns(part); len(p.Step.Key) == 0 && source.Contains(columns, unique) {
+			p.traced = part
+			return
+		}
+	}
 }
 
 // keyType is the type in which keys are compared. A length is left off, as a cast would cut to it.
@@ -151,17 +178,15 @@ func (p *Plan) chooseScans(all []*scan) (local []string) {
 	if p.Delta != nil {
 		local = agreed(p.Key, of(p.Delta.Step.Table))
 	}
-	passed := false
 	for _, s := range all {
 		for _, name := range p.Key {
 			if o := p.origins[name]; o.table == s.table && len(s.exprs[name].columns) == 0 {
 				// The planner had nothing, or the constant that the file's WHERE compares it with.
 				s.exprs[name] = p.converted(name, columnExpr(o.column))
 			}
-			if e, ok := s.exprs[name]; ok && e.plain {
-				s.exprs[name] = p.checkPlain(s.table, e)
+			if e, ok := s.exprs[name]; ok {
+				s.exprs[name] = p.tolerant(s.table, name, p.checkPlain(s.table, e))
 			}
-			passed = passed || p.origins[name].table == s.table
 		}
 	}
 	best := -1
@@ -175,11 +200,6 @@ func (p *Plan) chooseScans(all []*scan) (local []string) {
 		}
 		if (score > best && score > 0 && p.Delta == nil) || (shape == p.Delta && score > 0) {
 			p.scans, p.traced, best = scans, traced, score
-		}
-	}
-	for _, shape := range p.staged { // the other branches of a UNION
-		if scans := of(shape.Step.Table); !passed && len(p.scans) > 0 && shape.Step.Table != p.scans[0].table && slices.Equal(agreed(p.Key, scans), p.traced) {
-			p.scans = append(p.scans, scans...)
 		}
 	}
 	return slices.DeleteFunc(local, func(name string) bool {
@@ -203,7 +223,7 @@ func (p *Plan) converted(name string, e keyExpr) keyExpr {
 	for _, f := range p.fields {
 		if column := p.Table.Column(name); f.Name == name && column.TypeOID != f.DataTypeOID && !column.IsText {
 			e.sql += "::" + p.keyType(name)
-			e.plain = slices.Contains([]string{"bigint", "integer", "numeric"}, column.Type)
+			e.plain = slices.Contains([]string{"smallint", "bigint", "integer", "numeric"}, column.Type)
 		}
 	}
 	return e
@@ -213,11 +233,26 @@ func (p *Plan) converted(name string, e keyExpr) keyExpr {
 func (p *Plan) checkPlain(table sqltext.Name, e keyExpr) keyExpr {
 	tokens, _, _ := sqltext.Lex(e.sql)
 	for i, t := range tokens {
-		if t.Is("::") && tokens.At(i+1).Is("bigint", "integer", "numeric") {
+		if e.plain && t.Is("::") && tokens.At(i+1).Is("smallint", "bigint", "integer", "numeric") {
 			e.plain = slices.ContainsFunc(p.shape(table).Columns, func(c source.Column) bool {
-				return c.Name == e.columns[0] && slices.Contains([]string{"smallint", "integer", "bigint"}, c.Type)
+				return c.Name == e.columns[0] && (slices.Contains([]string{"smallint", "integer", "bigint"}, c.Type) || strings.HasSuffix(c.Type, ",0)"))
 			})
 		}
+	}
+	return e
+}
+
+// tolerant makes a key that is read from text come out NULL where the text is
+// junk. Keys are taken of all staging rows, also those that the file's WHERE keeps from its cast.
+func (p *Plan) tolerant(table sqltext.Name, name string, e keyExpr) keyExpr {
+	tokens, _, _ := sqltext.Lex(e.sql)
+	parts := unwrap(tokens).Split("::")
+	fromText := slices.ContainsFunc(p.shape(table).Columns, func(c source.Column) bool {
+		return slices.Contains(e.columns, c.Name) && (c.Type == "text" || strings.HasPrefix(c.Type, "character"))
+	})
+	if len(parts) > 1 && fromText && !p.oneToOne && !p.Table.Column(name).IsText {
+		last := parts[len(parts)-2]
+		e.sql = fmt.Sprintf("etl.try_cast((%s)::text, NULL::%s)", e.sql[parts[0][0].Pos:last[len(last)-1].End()], p.keyType(name))
 	}
 	return e
 }
@@ -239,16 +274,23 @@ func (p *Plan) sourceColumns(names []string) (columns []string, plain bool) {
 
 // checkTrace refuses a file for which a delta, or keeping deleted rows, would give wrong rows.
 func (p *Plan) checkTrace(local []string) error {
+	for _, typed := range p.Step.Siblings {
+		if p.Delta == nil {
+			return errors.New("@siblings applies only to a file that reads a staging table with a @cursor")
+		} else if !slices.Contains(p.Delta.Names(), typed) {
+			return fmt.Errorf("@siblings: %s has no column %q%s", p.Delta.Step.Name, typed, suggest.Hint(typed, p.Delta.Names()))
+		}
+	}
 	key := strings.Join(p.Key, ", ")
 	if p.Delta != nil && len(local) == 0 {
-		return fmt.Errorf("%s holds only the rows that changed, but here a key (%s) can depend on rows of other keys, through an aggregate, window, LIMIT or join, "+
+		return fmt.Errorf("%s holds only the rows that changed, but here a key (%s) can depend on rows of other keys, through an aggregate, ROLLUP, window, LIMIT or join, "+
 			"or does not come from that table: load the rows into a dwh table and compute this in a mart, choose a @key that the file groups by, or remove @cursor from %s",
 			p.Delta.Step.Name, key, p.Delta.Step.File.Path)
 	}
 	if p.Step.Lookups == project.AsLoaded && len(p.traced) == 0 {
 		return fmt.Errorf(`@lookups = "as_loaded" needs a key that comes from the staging table, and (%s) does not`, key)
 	}
-	if len(p.traced) == len(p.Key) || p.oneRowPerKey || p.Step.Deletes != project.Keep || len(p.traced) == 0 && p.oneToOne {
+	if len(p.traced) == len(p.Key) || p.oneRowPerKey || p.derived || p.Step.Deletes != project.Keep || len(p.traced) == 0 && p.oneToOne {
 		return nil
 	}
 	fix := "select the key from one staging table"
@@ -276,9 +318,7 @@ func (p *Plan) planDelta(local []string, grouped bool) {
 	default:
 		p.NeedsWhole = fmt.Sprintf("the key is computed, so the source cannot be asked for all rows of one; compute it in %s instead", p.Delta.Step.File.Path)
 	}
-	if p.Step.Deletes != project.Keep && !p.driven {
-		p.NeedsWhole = "not every row comes from " + p.Delta.Step.Name + ", so its keys do not show which are gone"
-	}
+	p.KeysShowDeletes = p.driven
 	if !unique || grouped || p.oneRowPerKey {
 		return
 	}
@@ -287,14 +327,26 @@ func (p *Plan) planDelta(local []string, grouped bool) {
 			p.versionsBy = append(p.versionsBy, e.sql)
 		}
 	}
-	// Rows that the source keys apart by a column that the file filters on, such
-	// as a language, are siblings and not versions.
+	// Rows that the source keys apart by a column that the file tests, such as a
+	// language, are siblings. By any other, such as a serial number, they are versions.
 	columns, _ := p.sourceColumns(p.Key)
+	siblings := slices.Clone(p.Step.Siblings)
 	for _, sourceKey := range p.Delta.Uniques {
+		if !source.Contains(sourceKey, columns) && !slices.Equal(sourceKey, []string{p.Delta.Cursor.Column}) {
+			continue
+		}
 		for _, name := range sourceKey {
-			if source.Contains(sourceKey, columns) && !slices.Contains(columns, name) && name != p.Delta.Cursor.Column && slices.Contains(p.Step.Refs.Conditions, name) {
-				p.versionsBy = append(p.versionsBy, columnExpr(name).sql)
+			if tested := name != p.Delta.Cursor.Column && slices.Contains(p.tested, name); !slices.Contains(columns, name) && !tested {
+				p.versioned = true
+			} else if tested && p.Step.Siblings == nil {
+				siblings = append(siblings, name)
 			}
 		}
+	}
+	for _, name := range siblings {
+		p.versionsBy = append(p.versionsBy, columnExpr(name).sql)
+	}
+	if p.Step.Siblings == nil && !p.versioned {
+		p.doubtful = slices.DeleteFunc(slices.Clone(p.selected), func(name string) bool { return slices.Contains(siblings, name) || slices.Contains(columns, name) })
 	}
 }

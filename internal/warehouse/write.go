@@ -26,6 +26,8 @@ type Load struct {
 	Owners *Owners
 	// Edited makes rows take new values that "as_loaded" would keep.
 	Edited bool
+	// Rekeyed means that the edit changed how the key is derived.
+	Rekeyed bool
 	// NewSource means that stored cursor values came from another database.
 	NewSource bool
 	// Hidden are the tables whose postponed rows the file must not see.
@@ -33,8 +35,9 @@ type Load struct {
 	// Postpone leaves in place the rows that others still refer to, instead of failing.
 	Postpone     bool
 	AllowRemoval bool
-	KeepIndexes  bool
-	Detail       Detail
+	// Chunked is set for each of a backfill's several chunks, and MoreToCome for all but the last.
+	Chunked, MoreToCome bool
+	Detail              Detail
 	// Progress is told of rows as they are written.
 	Progress func(rows int64)
 }
@@ -61,9 +64,10 @@ type write struct {
 	side *pg.Conn // builds the work tables: main itself, unless rows go in by COPY
 
 	delta     *Extract
-	deltaRows string // the staging rows that count
-	fresh     string // the file's rows, in the table's types
-	diff      string // the work table of changes; empty when all of fresh is to be inserted
+	deltaRows string                  // the staging rows that count
+	fresh     string                  // the file's rows, in the table's types
+	diff      string                  // the work table of changes; empty when all of fresh is to be inserted
+	standIns  map[sqltext.Name]string // what the file reads in place of the Hidden tables
 	work      []string
 	exclusive bool
 }
@@ -82,7 +86,7 @@ func (w *Warehouse) Write(ctx context.Context, c *pg.Conn, l Load, commit func(R
 	if err := commit(x.Result); err != nil {
 		return x.Result, pg.Locate(err, x.query, advice)
 	}
-	if changed := float64(x.Inserted + x.Updated + x.Removed); changed > 0 && changed >= x.Table.Rows/10 {
+	if changed := float64(x.Inserted + x.Updated + x.Removed); changed > 0 && changed >= x.Table.Rows/10 && !x.MoreToCome {
 		defer x.Detail.Time("analyze")()
 		if err := c.Exec(ctx, "ANALYZE (SKIP_LOCKED) "+x.Table.Name.SQL()); err != nil {
 			x.Detail["analyze"] = err.Error() // the rows are in; autovacuum will get to it

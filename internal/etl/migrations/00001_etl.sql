@@ -12,6 +12,7 @@ CREATE TABLE etl.run_log (
     error       text
 );
 CREATE INDEX ON etl.run_log (project, run_id);
+CREATE INDEX ON etl.run_log (project, job, run_id);
 CREATE INDEX ON etl.run_log (project) WHERE status = 'running';
 
 CREATE TABLE etl.step_log (
@@ -78,6 +79,7 @@ CREATE TABLE etl.row_source (
     step        text NOT NULL,
     key_hash    uuid NOT NULL,
     source_hash uuid NOT NULL,
+    unmatched   bigint NOT NULL, -- a bit for each lookup in which it found no match
     PRIMARY KEY (step, key_hash)
 );
 
@@ -123,3 +125,47 @@ CREATE TABLE etl.migration_object (
     file    text NOT NULL,
     PRIMARY KEY (project, object)
 );
+
+-- What is done and due. The next due time is the schedule's first after done_to.
+CREATE TABLE etl.job (
+    project    text NOT NULL,
+    job        text NOT NULL,
+    timetable  text NOT NULL,
+    done_to    timestamptz NOT NULL,
+    alerted    text NOT NULL DEFAULT '', -- the last alert, until the job recovers
+    alerted_at timestamptz,
+    PRIMARY KEY (project, job)
+);
+
+-- Runs asked for over HTTP. A row goes when a run that started after it has ended.
+CREATE TABLE etl.job_request (
+    project      text NOT NULL,
+    job          text NOT NULL,
+    params       jsonb NOT NULL,
+    requested_at timestamptz NOT NULL,
+    PRIMARY KEY (project, job, params)
+);
+
+-- How far each unfinished backfill has come.
+CREATE TABLE etl.backfill (
+    project     text NOT NULL,
+    signature   text NOT NULL,
+    chunks_done integer NOT NULL,
+    PRIMARY KEY (project, signature)
+);
+
+-- Indexes that a backfill into an empty table has dropped until its end.
+CREATE TABLE etl.deferred_index (
+    project    text NOT NULL,
+    step       text NOT NULL,
+    definition text NOT NULL,
+    PRIMARY KEY (project, step, definition)
+);
+
+-- +goose StatementBegin
+CREATE FUNCTION etl.try_cast(value text, INOUT result anyelement) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    result := value;
+EXCEPTION WHEN data_exception THEN
+END $$;
+-- +goose StatementEnd

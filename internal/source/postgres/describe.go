@@ -35,7 +35,7 @@ const tableSQL = `
 			THEN (SELECT system_identifier FROM pg_control_system()) END,
 		(SELECT oid FROM pg_database WHERE datname = current_database())),
 	EXISTS (SELECT FROM pg_class WHERE oid = $1 AND (relkind IN ('p', 'm') OR relkind = 'r' AND NOT relhassubclass)),
-	(SELECT coalesce(json_agg(key), '[]') FROM pg_index i, LATERAL (SELECT (indkey::int2[])[0:indnkeyatts - 1]) k(key)
+	(SELECT coalesce(json_agg(key ORDER BY NOT indisprimary, indexrelid), '[]') FROM pg_index i, LATERAL (SELECT (indkey::int2[])[0:indnkeyatts - 1]) k(key)
 		WHERE indrelid = $1 AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
 		AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = $1 AND attnum = ANY (key) AND NOT attnotnull))`
 

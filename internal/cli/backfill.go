@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"nightload/internal/loader"
+)
+
+func (a *app) backfillCommand() *cobra.Command {
+	var c call
+	var g loader.Range
+	var zone string
+	cmd := &cobra.Command{
+		Use:   "backfill --select STEPS --from A --to B",
+		Short: "Reload a range in chunks; the same command resumes",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if g.Zone, err = loadZone(zone); err != nil {
+				return err
+			}
+			return a.withRequest(cmd.Context(), &c, func(l *loader.Loader, req *loader.Request) error {
+				screen := a.watch(l)
+				summary, err := l.Backfill(cmd.Context(), req, g)
+				screen.close()
+				return a.conclude(summary, summary, err)
+			})
+		},
+	}
+	a.loadFlags(cmd, &c)
+	cmd.Flags().StringVar(&g.From, "from", "", "the first `value`: a date, time or number")
+	cmd.Flags().StringVar(&g.To, "to", "", "the `value` to stop before")
+	cmd.Flags().StringVar(&g.By, "by", "", "the staging `column` that the range is of (default: the cursor)")
+	cmd.Flags().StringVar(&g.Chunk, "chunk", "", "the `size` of a chunk: 12h, 7d, 1mo or a number (default: 30d, or a twentieth of a range of numbers)")
+	cmd.Flags().StringVar(&zone, "timezone", "UTC", "the `zone` of times that give none")
+	for _, name := range []string{"select", "from", "to"} {
+		_ = cmd.MarkFlagRequired(name)
+	}
+	return cmd
+}

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"nightload/internal/loader"
+	"nightload/internal/project"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	return a.reports(&cobra.Command{
+		Use:   "status",
+		Short: "Show how fresh each table is and when each job runs next",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withLoader(cmd.Context(), project.LoadConfig, func(l *loader.Loader) error {
+				broken := l.Project.LoadSteps()
+				status, err := l.Status(cmd.Context(), time.Now())
+				if err != nil {
+					return err
+				}
+				if a.json {
+					err = printJSON(status)
+				} else {
+					printStatus(status)
+				}
+				return errors.Join(err, broken, status.Err())
+			})
+		},
+	})
+}
+
+func printStatus(status *loader.Status) {
+	var rows [][]string
+	for _, t := range status.Tables {
+		size, usual := "-", "-"
+		if t.Rows != nil {
+			size = map[bool]string{false: "~"}[t.RowsExact] + count(*t.Rows)
+		}
+		if t.UsualSeconds > 0 {
+			usual = seconds(t.UsualSeconds)
+		}
+		state := t.State()
+		if t.Slow {
+			state += " (" + seconds(t.Seconds) + ")"
+		}
+		rows = append(rows, []string{t.Step, state, moment(t.LastSuccess), size, usual, cmp.Or(t.Watermark, "-")})
+	}
+	printTable([]string{"TABLE", "STATE", "LAST SUCCESS", ">ROWS", ">USUAL", "WATERMARK"}, rows)
+	if rows = nil; len(status.Jobs) == 0 {
+		return
+	}
+	for _, j := range status.Jobs {
+		schedule, next := "-", "-"
+		if j.Next != nil {
+			schedule, next = j.Schedule+" "+j.Timezone, j.Next.Format("2006-01-02 15:04:05 MST")
+		}
+		rows = append(rows, []string{j.Name, j.State(), moment(j.LastSuccess), schedule, next})
+	}
+	fmt.Println()
+	printTable([]string{"JOB", "STATE", "LAST SUCCESS", "SCHEDULE", "NEXT RUN"}, rows)
+}

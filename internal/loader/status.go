@@ -1,0 +1,233 @@
+package loader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"nightload/internal/etl"
+	"nightload/internal/pg"
+	"nightload/internal/project"
+	"nightload/internal/warehouse"
+)
+
+// Status is how a project's tables and jobs stand.
+type Status struct {
+	Project string        `json:"project"`
+	Tables  []TableStatus `json:"tables"`
+	Jobs    []JobStatus   `json:"jobs"`
+}
+
+// TableStatus is how a dwh table or mart stands.
+type TableStatus struct {
+	Step         string     `json:"step"`
+	Status       etl.Status `json:"status"` // of its last load; empty if there was none
+	Error        string     `json:"error,omitempty"`
+	LastSuccess  *time.Time `json:"last_success"`
+	Watermark    string     `json:"watermark,omitempty"`
+	Rows         *int64     `json:"rows"`
+	RowsExact    bool       `json:"rows_exact"`
+	Seconds      float64    `json:"seconds"`
+	UsualSeconds float64    `json:"usual_seconds"`
+	// Stale is set when a job that loads the table has been due, and had its time, since the last success.
+	Stale bool `json:"stale"`
+	Slow  bool `json:"slow"`
+}
+
+// State is the table's standing in a word or two.
+func (t TableStatus) State() string {
+	var words []string
+	switch t.Status {
+	case "":
+		words = append(words, "never loaded")
+	case etl.Running, etl.Failed, etl.Interrupted:
+		words = append(words, string(t.Status))
+	default:
+	}
+	if t.Stale {
+		words = append(words, "stale")
+	}
+	if t.Slow {
+		words = append(words, "slow")
+	}
+	if len(words) == 0 {
+		return "ok"
+	}
+	return strings.Join(words, ", ")
+}
+
+// JobStatus is how a job stands.
+type JobStatus struct {
+	Name        string         `json:"job"`
+	Schedule    string         `json:"schedule,omitempty"`
+	Timezone    string         `json:"timezone"`
+	Next        *time.Time     `json:"next_run"` // in the past while it is due
+	LastRun     *etl.RunRecord `json:"last_run"`
+	LastSuccess *time.Time     `json:"last_success"`
+	Failed      bool           `json:"failed"`
+	Overdue     bool           `json:"overdue"`
+	// Enrolled is set once the job has been run or served; before that nothing is due.
+	Enrolled bool `json:"-"`
+
+	patience time.Duration // beyond the grace, for a run in progress
+}
+
+// State is the job's standing in a word.
+func (j JobStatus) State() string {
+	switch {
+	case j.Overdue:
+		return "overdue"
+	case j.LastRun == nil:
+		return "never run"
+	case j.Failed:
+		return string(etl.Failed)
+	}
+	return string(j.LastRun.Status)
+}
+
+// Err names what needs attention, or is nil.
+func (s *Status) Err() error {
+	var errs []error
+	for _, j := range s.Jobs {
+		if j.Overdue {
+			errs = append(errs, fmt.Errorf("job %s is overdue", j.Name))
+		} else if j.Failed {
+			errs = append(errs, fmt.Errorf(`job %s failed: see "nightload log %d"`, j.Name, j.LastRun.ID))
+		}
+	}
+	if i := slices.IndexFunc(s.Tables, func(t TableStatus) bool { return t.Status == etl.Failed }); i >= 0 && errs == nil {
+		errs = append(errs, fmt.Errorf(`the last load of %s failed: see "nightload log"`, s.Tables[i].Step))
+	}
+	return errors.Join(errs...)
+}
+
+// JobStatuses reports on the jobs alone. installed says whether there is an etl schema to read.
+func (l *Loader) JobStatuses(ctx context.Context, c *pg.Conn, installed bool, now time.Time) ([]JobStatus, error) {
+	config := l.Project.Config
+	var stored map[string]etl.Job
+	var busy bool
+	var err error
+	if installed {
+		if stored, err = etl.Jobs(ctx, c, config.Name); err != nil {
+			return nil, err
+		}
+		if busy, err = etl.Busy(ctx, c, config.Name); err != nil {
+			return nil, err
+		}
+	}
+	statuses := []JobStatus{}
+	for _, name := range slices.Sorted(maps.Keys(config.Jobs)) {
+		job := config.Jobs[name]
+		s := JobStatus{Name: name, Schedule: job.Schedule, Timezone: job.Zone.String(), Enrolled: stored[name].Timetable == job.Timetable()}
+		if installed {
+			if err := s.readRuns(ctx, c, config.Name); err != nil {
+				return nil, err
+			}
+		}
+		if job.Scheduled() {
+			due := job.Next(now)
+			if s.Enrolled {
+				due = job.Next(stored[name].DoneTo)
+			}
+			if !busy {
+				s.patience = 0
+			} else if job.Overdue.Duration == 0 {
+				s.patience += time.Hour - job.Grace(due)
+			}
+			s.Next, s.Overdue = &due, now.After(due.Add(job.Grace(due)+s.patience))
+		}
+		statuses = append(statuses, s)
+	}
+	return statuses, nil
+}
+
+func (s *JobStatus) readRuns(ctx context.Context, c *pg.Conn, name string) (err error) {
+	if s.LastRun, err = etl.LastJobRun(ctx, c, name, s.Name); err != nil || s.LastRun == nil {
+		return err
+	}
+	ended, success := s.LastRun, s.LastRun
+	if ended.Status == etl.Running {
+		if ended, err = etl.LastJobRun(ctx, c, name, s.Name, etl.OK, etl.Failed); err != nil {
+			return err
+		}
+	}
+	if success.Status != etl.OK {
+		success, err = etl.LastJobRun(ctx, c, name, s.Name, etl.OK)
+	}
+	if s.Failed = ended != nil && ended.Status != etl.OK; success != nil {
+		s.LastSuccess, s.patience = success.FinishedAt, time.Duration(2*success.Seconds*float64(time.Second))
+	}
+	return err
+}
+
+// Status reports on the project. It writes nothing.
+func (l *Loader) Status(ctx context.Context, now time.Time) (*Status, error) {
+	status := &Status{Project: l.Project.Config.Name, Tables: []TableStatus{}}
+	index := map[string]int{}
+	for _, s := range l.Project.Steps {
+		if s.Layer == project.DWH || s.Layer == project.Marts {
+			index[s.Name], status.Tables = len(status.Tables), append(status.Tables, TableStatus{Step: s.Name})
+		}
+	}
+	err := l.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error {
+		version, err := etl.Version(ctx, c)
+		if err != nil {
+			return err
+		}
+		if status.Jobs, err = l.JobStatuses(ctx, c, version > 0, now); err != nil || version == 0 {
+			return err
+		}
+		return status.readTables(ctx, c, index)
+	})
+	if err != nil {
+		return nil, err
+	}
+	graph, err := l.Project.Graph(project.Links{})
+	if err != nil {
+		return status, nil //nolint:nilerr // a broken project still has a status; its jobs fail with the reason
+	}
+	for _, j := range status.Jobs {
+		job := l.Project.Config.Jobs[j.Name]
+		steps, _ := graph.Select(job.Select)
+		for _, s := range steps {
+			if i, ok := index[s.Name]; ok && j.Enrolled && job.Scheduled() && status.Tables[i].LastSuccess != nil {
+				due := job.Next(*status.Tables[i].LastSuccess)
+				status.Tables[i].Stale = status.Tables[i].Stale || now.After(due.Add(job.Grace(due)+j.patience))
+			}
+		}
+	}
+	return status, nil
+}
+
+func (s *Status) readTables(ctx context.Context, c *pg.Conn, index map[string]int) error {
+	names := slices.Collect(maps.Keys(index))
+	histories, err := etl.Histories(ctx, c, s.Project, names)
+	if err != nil {
+		return err
+	}
+	for _, h := range histories {
+		t := &s.Tables[index[h.Step]]
+		t.Status, t.Error, t.LastSuccess, t.Seconds, t.UsualSeconds = h.Status, h.Error, h.LastSuccess, h.Seconds, h.Usual
+		t.Slow = h.Samples > 3 && h.Seconds > 3*h.Usual && h.Seconds > h.Usual+2
+	}
+	sizes, err := warehouse.Sizes(ctx, c, names)
+	if err != nil {
+		return err
+	}
+	for _, size := range sizes {
+		s.Tables[index[size.Step]].Rows, s.Tables[index[size.Step]].RowsExact = &size.Rows, size.Exact
+	}
+	states, err := etl.States(ctx, c, s.Project, "")
+	for _, state := range states { // the latest of a step's comes last
+		if i, ok := index[state.Step]; ok {
+			if s.Tables[i].Watermark = state.Watermark; len(state.Params) > 0 && state.Watermark != "" {
+				s.Tables[i].Watermark += " (" + state.Params.String() + ")"
+			}
+		}
+	}
+	return err
+}

@@ -1,0 +1,184 @@
+package serve
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	"nightload/internal/etl"
+	"nightload/internal/loader"
+	"nightload/internal/pg"
+	"nightload/internal/project"
+)
+
+// DefaultAddress is where serve listens unless told otherwise.
+const DefaultAddress = "127.0.0.1:8642"
+
+// Listen opens an address. Without a password it must be a loopback one.
+func Listen(address string, config project.Serve) (net.Listener, error) {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, project.Invalid(fmt.Errorf("%q is not an address such as %s", address, DefaultAddress))
+	}
+	if config.Password == "" && !isLoopback(host) {
+		return nil, project.Invalid(fmt.Errorf("%s can be reached from other hosts: set a password under [serve], or listen on 127.0.0.1", address))
+	}
+	return net.Listen("tcp", address)
+}
+
+func isLoopback(host string) bool {
+	address, err := netip.ParseAddr(strings.Trim(host, "[]"))
+	return host == "localhost" || err == nil && address.IsLoopback()
+}
+
+func matches(given, secret string) bool {
+	a, b := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(secret))
+	return secret != "" && subtle.ConstantTimeCompare(a[:], b[:]) == 1
+}
+
+// Handler answers HTTP requests.
+func (s *Server) Handler() http.Handler {
+	private := http.NewServeMux()
+	private.HandleFunc("GET /metrics", s.metrics)
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", s.health)
+	mux.HandleFunc("POST /jobs/{job}/run", s.trigger)
+	mux.Handle("/", s.guard(private))
+	return mux
+}
+
+// guard asks for the password. Without one it answers only requests made on
+// this host and to a loopback name, which a page from another site cannot make.
+func (s *Server) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		password := s.current().Config.Serve.Password
+		_, given, _ := r.BasicAuth()
+		peer, _, _ := net.SplitHostPort(r.RemoteAddr)
+		host, _, err := net.SplitHostPort(r.Host)
+		if err != nil {
+			host = r.Host
+		}
+		switch {
+		case matches(given, password), password == "" && isLoopback(peer) && isLoopback(host):
+			next.ServeHTTP(w, r)
+		case password == "":
+			http.Error(w, "without a password under [serve], only localhost is answered", http.StatusForbidden)
+		default:
+			w.Header().Set("WWW-Authenticate", `Basic realm="nightload"`)
+			http.Error(w, "a password is needed", http.StatusUnauthorized)
+		}
+	})
+}
+
+// readers bounds the warehouse sessions that requests can hold.
+var readers = make(chan struct{}, 4)
+
+// Read gives fn the project as it is on disk, as far as it can be read, and its warehouse.
+func (s *Server) Read(ctx context.Context, withSteps bool, fn func(*loader.Loader) error) error {
+	select {
+	case readers <- struct{}{}:
+		defer func() { <-readers }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	p := s.current()
+	if withSteps {
+		_ = p.LoadSteps() // a broken file fails its job, which shows
+	}
+	l, err := loader.Open(ctx, p)
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	return fn(l)
+}
+
+// health is open to anyone, so it gives no detail.
+func (s *Server) health(w http.ResponseWriter, r *http.Request) {
+	ctx, cancel := context.WithTimeout(r.Context(), 5*time.Second)
+	defer cancel()
+	if s.Read(ctx, false, func(*loader.Loader) error { return nil }) != nil {
+		http.Error(w, "the warehouse cannot be reached", http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = io.WriteString(w, "ok\n")
+}
+
+func (s *Server) trigger(w http.ResponseWriter, r *http.Request) {
+	p, _ := s.Reload()
+	if token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); !matches(token, p.Config.Serve.Token) {
+		http.Error(w, "this needs the header Authorization: Bearer TOKEN, with the token set under [serve]", http.StatusUnauthorized)
+		return
+	}
+	job, err := p.Job(r.PathValue("job"))
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusNotFound)
+		return
+	}
+	params, err := requestParams(w, r)
+	if err == nil {
+		j := &jobRun{project: p, job: job, options: loader.Options{Params: params}}
+		_, err = j.validate()
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	queued := false
+	err = s.Read(r.Context(), false, func(l *loader.Loader) error {
+		if err := etl.Install(r.Context(), l.Warehouse.Pool); err != nil {
+			return err
+		}
+		return l.Warehouse.Pool.Do(r.Context(), func(c *pg.Conn) (err error) {
+			queued, err = etl.RequestJob(r.Context(), c, p.Config.Name, job.Name, params)
+			return err
+		})
+	})
+	switch {
+	case err != nil:
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+	case !queued:
+		http.Error(w, "1000 runs are already waiting", http.StatusTooManyRequests)
+	default:
+		s.Wake()
+		w.Header().Set("Content-Type", "application/json")
+		w.WriteHeader(http.StatusAccepted)
+		_ = json.NewEncoder(w).Encode(map[string]any{"job": job.Name, "params": params, "status": "queued"})
+	}
+}
+
+// requestParams reads parameters from the query string, and from a JSON object in the body.
+func requestParams(w http.ResponseWriter, r *http.Request) (project.Params, error) {
+	params := project.Params{}
+	for name, values := range r.URL.Query() {
+		params[name] = values[len(values)-1]
+	}
+	var body map[string]any
+	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, 64<<10))
+	decoder.UseNumber()
+	if err := decoder.Decode(&body); err != nil && !errors.Is(err, io.EOF) {
+		return nil, errors.New(`the body must be empty, or a JSON object of up to 64 KB such as {"year": 2026}`)
+	}
+	for name, value := range body {
+		switch value.(type) {
+		case string, json.Number, bool:
+			params[name] = fmt.Sprint(value)
+		default:
+			return nil, fmt.Errorf("parameter %q must be a string, number or boolean", name)
+		}
+	}
+	if len(params.String()) > 1000 {
+		return nil, errors.New("the parameters are longer than 1000 bytes")
+	}
+	return params, nil
+}

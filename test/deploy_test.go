@@ -1,0 +1,123 @@
+package test
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+func command(t *testing.T, name string, args ...string) string {
+	t.Helper()
+	out, err := exec.Command(name, args...).CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s %s: %v\n%s", name, args, err, out)
+	}
+	return string(out)
+}
+
+func freePort(t *testing.T) string {
+	t.Helper()
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	return fmt.Sprint(l.Addr().(*net.TCPAddr).Port)
+}
+
+// daemon starts a server program, and waits until it takes connections.
+func daemon(t *testing.T, network, address string, cmd *exec.Cmd) {
+	t.Helper()
+	p := launch(t, cmd)
+	t.Cleanup(func() { _ = p.Process.Kill() })
+	eventually(t, cmd.Path, func() bool {
+		select {
+		case <-p.done:
+			t.Fatalf("%s ended: %s", cmd.Path, p.output())
+		default:
+		}
+		c, err := net.Dial(network, address)
+		return err == nil && c.Close() == nil
+	})
+}
+
+// sshServer is an sshd for this user. Its folder holds the client's "key" and "known_hosts".
+type sshServer struct{ dir, port string }
+
+func startSSH(t *testing.T) sshServer {
+	t.Helper()
+	s := sshServer{t.TempDir(), freePort(t)}
+	for _, name := range []string{"host", "key"} {
+		command(t, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", s.dir+"/"+name)
+	}
+	hostKey, _ := os.ReadFile(s.dir + "/host.pub")
+	_ = os.WriteFile(s.dir+"/known_hosts", fmt.Appendf(nil, "[127.0.0.1]:%s %s", s.port, hostKey), 0o600)
+	_ = os.MkdirAll("/run/sshd", 0o755) // only root's sshd needs it
+	daemon(t, "tcp", "127.0.0.1:"+s.port, exec.Command("/usr/sbin/sshd", "-D", "-e", "-f", "/dev/null", "-h", s.dir+"/host", "-o", "ListenAddress=127.0.0.1:"+s.port,
+		"-o", "AuthorizedKeysFile="+s.dir+"/key.pub", "-o", "StrictModes=no", "-o", "PidFile=none", "-o", "UsePAM=yes", "-o", "Subsystem=sftp internal-sftp"))
+	return s
+}
+
+func linuxOnly(t *testing.T) {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skip("this is deployed to Linux only")
+	}
+}
+
+func TestDeployScript(t *testing.T) {
+	linuxOnly(t)
+	t.Parallel()
+	ssh, w := startSSH(t), newWorld(t, oneMart+"-- .env --\nSECRET=local\n", shared, shared)
+	target := filepath.Join(t.TempDir(), "it's here")
+	if err := os.WriteFile(target+".env", []byte("WH=embedded:w\nSRC=embedded:s\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	deploy := func(knownHosts string) *process {
+		cmd := exec.Command("../deploy/deploy.sh", "127.0.0.1", target, w.dir)
+		cmd.Env = append(os.Environ(), "NIGHTLOAD="+binary, fmt.Sprintf("SSH_OPTIONS=-F /dev/null -p %s -i %s/key -o UserKnownHostsFile=%s", ssh.port, ssh.dir, knownHosts))
+		return launch(t, cmd)
+	}
+	deployed := func(path string) string { text, _ := os.ReadFile(filepath.Join(target, path)); return string(text) }
+
+	w.expect(255, deploy("/dev/null"))
+	w.expect(0, deploy(ssh.dir+"/known_hosts"))
+	w.write("sql/marts/m.sql", "SELECT 2 AS one")
+	w.expect(0, deploy(ssh.dir+"/known_hosts"))
+	w.write("sql/marts/m.sql", "SELECT 'broken")
+	w.expect(2, deploy(ssh.dir+"/known_hosts"))
+	if deployed("sql/marts/m.sql") != "SELECT 2 AS one" || !strings.HasPrefix(deployed(".env"), "WH=") {
+		t.Errorf("the host has %q and %q", deployed("sql/marts/m.sql"), deployed(".env"))
+	}
+}
+
+func TestPackage(t *testing.T) {
+	linuxOnly(t)
+	t.Parallel()
+	dist, root := t.TempDir(), t.TempDir()
+	command(t, "env", "DIST="+dist, "../scripts/release.sh", "v9.9.9", "linux/"+runtime.GOARCH)
+	command(t, "dpkg-deb", "--extract", dist+"/nightload_9.9.9_"+runtime.GOARCH+".deb", root)
+	if out := command(t, root+"/usr/bin/nightload", "--version"); !strings.Contains(out, "9.9.9") {
+		t.Error(out)
+	}
+	units, _ := filepath.Glob(root + "/lib/systemd/system/*")
+	for _, unit := range units {
+		command(t, "sed", "-i", "s#/usr/bin/#"+root+"/usr/bin/#", unit)
+	}
+	for _, unit := range units {
+		if out := command(t, "systemd-analyze", "verify", unit); strings.Contains(out, "nightload") {
+			t.Error(out)
+		}
+		if strings.HasSuffix(unit, ".service") {
+			command(t, "systemd-analyze", "security", "--offline=true", "--threshold=20", unit)
+		}
+	}
+	if len(units) != 3 {
+		t.Errorf("the package has the units %s", units)
+	}
+}
