@@ -128,7 +128,6 @@ func (r *run) cutChunks(ctx context.Context, g Range) (k *chunk, borrowed []*pro
 	if len(k.cuts) == 0 {
 		err = project.Invalid(errors.New("no selected dwh table can be loaded by range: select one whose staging file has a @cursor, or name a column with --by"))
 	}
-	r.closeSources(nil)
 	return k, borrowed, err
 }
 
@@ -167,7 +166,7 @@ func (r *run) loadChunks(ctx context.Context, steps []*project.Step, progress et
 		start, read := time.Now(), r.rowsStaged()
 		k.last = k.index == k.count-1
 		for s := range k.cuts {
-			r.stages[s] = &stage{step: s}
+			r.stages[s] = &stage{step: s} // a run in between may have changed the table
 		}
 		if err := r.execute(ctx, steps); err != nil {
 			return err

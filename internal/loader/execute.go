@@ -53,7 +53,7 @@ func (r *run) execute(ctx context.Context, steps []*project.Step) error {
 			r.setPostponed(o.step, false)
 			r.skipChecks(ctx, o.step, o.step)
 		}
-		r.closeSources(slices.Concat(p.waiting, p.running, r.postponedSteps()))
+		r.releaseSources(slices.Concat(p.waiting, p.running, r.postponedSteps()))
 	}
 
 	switch {

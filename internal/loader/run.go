@@ -173,7 +173,9 @@ func (l *Loader) start(ctx context.Context, req *Request, o etl.LockOptions, bod
 	entry.WithField("params", req.params).Info("run started")
 
 	err = body(r)
-	r.closeSources(nil)
+	for _, s := range r.sources {
+		s.Close()
+	}
 	status, level := etl.OK, logrus.InfoLevel
 	if err != nil {
 		status, level, entry = etl.Failed, logrus.ErrorLevel, entry.WithError(err)

@@ -33,11 +33,11 @@ func OpenSource(ctx context.Context, p *project.Project, config *project.Source,
 	if err != nil {
 		return nil, fmt.Errorf("source %s: %w", config.Name, err)
 	}
-	options := postgres.Options{Parallel: config.Parallel, LockTimeout: p.Config.Warehouse.LockTimeout.Duration}
+	options := source.Options{Parallel: config.Parallel, LockTimeout: p.Config.Warehouse.LockTimeout.Duration}
 	if settle {
 		options.Wait = config.Wait.Duration
 	}
-	return postgres.New(url, options), nil
+	return postgres.New(url, options)
 }
 
 // source is a run's one instance of a source.
@@ -45,7 +45,7 @@ func (r *run) source(ctx context.Context, name string) (source.Source, error) {
 	r.sourcesMu.Lock()
 	defer r.sourcesMu.Unlock()
 	if r.sources[name] == nil {
-		settle := r.chunk == nil && r.report == nil && slices.ContainsFunc(r.steps, func(s *project.Step) bool { return s.Source == name && s.IsDelta() })
+		settle := r.Kind != "backfill" && r.report == nil && slices.ContainsFunc(r.steps, func(s *project.Step) bool { return s.Source == name && s.IsDelta() })
 		s, err := OpenSource(ctx, r.Project, r.Project.Config.Sources[name], settle)
 		if err != nil {
 			return nil, err
@@ -55,9 +55,9 @@ func (r *run) source(ctx context.Context, name string) (source.Source, error) {
 	return r.sources[name], nil
 }
 
-// closeSources lets go of the sources that none of these steps reads, so that
+// releaseSources lets go of the sources that none of these steps reads, so that
 // a snapshot is not held while marts build.
-func (r *run) closeSources(remaining []*project.Step) {
+func (r *run) releaseSources(remaining []*project.Step) {
 	needed := map[string]bool{}
 	for _, s := range remaining {
 		needed[s.Source] = true
@@ -69,8 +69,7 @@ func (r *run) closeSources(remaining []*project.Step) {
 	defer r.sourcesMu.Unlock()
 	for name, s := range r.sources {
 		if !needed[name] {
-			s.Close()
-			delete(r.sources, name)
+			s.Release()
 		}
 	}
 }

@@ -26,6 +26,8 @@ type jobRun struct {
 	now     func() time.Time
 	// fault is why the project's config could not be read again; project is then the last good one.
 	fault error
+	// calledOverdue is set when this instance has said so, perhaps while the warehouse could not record it.
+	calledOverdue bool
 }
 
 // RunJob runs a job once, as at a due time. p is a project whose steps are not
@@ -101,7 +103,7 @@ func (j *jobRun) announce(ctx context.Context, l *loader.Loader, summary *loader
 	_ = l.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error {
 		claimed, err := etl.ClaimAlert(ctx, c, j.project.Config.Name, j.job.Name, state, j.now(), j.now().Add(-repeatAfter))
 		if err == nil {
-			send = claimed
+			send = claimed || j.calledOverdue
 		}
 		return err
 	})

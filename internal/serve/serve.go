@@ -300,6 +300,9 @@ func (s *Server) work(ctx, working context.Context) (ran bool, err error) {
 		return true, err
 	}
 	j := &jobRun{project: p, job: p.Config.Jobs[name], options: loader.Options{Drain: ctx.Done()}, now: s.Clock.Now, fault: fault}
+	s.mu.Lock()
+	j.calledOverdue = s.alerted[name].After(s.doneTo[name])
+	s.mu.Unlock()
 	if request != nil {
 		j.options.Params = request.Params
 	}

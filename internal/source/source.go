@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/big"
 	"slices"
+	"time"
 
 	"nightload/internal/project"
 )
@@ -18,8 +19,17 @@ type Source interface {
 	Describe(ctx context.Context, step *project.Step, params project.Params) (*Shape, error)
 	// Extract writes the requested rows in the shape's COPY format.
 	Extract(ctx context.Context, req Request, w io.Writer) (Outcome, error)
-	// Close frees the source. A later call opens it anew.
+	// Release lets go of any snapshot; a later extract takes a new one.
+	Release()
 	Close()
+}
+
+// Options configure a database source.
+type Options struct {
+	Parallel int
+	// Wait is how long a snapshot waits for the transactions that are open.
+	Wait        time.Duration
+	LockTimeout time.Duration
 }
 
 // Column is a column of a staging table.

@@ -105,17 +105,43 @@ func (x *write) pairByIdentity(ctx context.Context) (notGiven string, err error)
 	if err != nil {
 		return "", err
 	}
+	stored, err := x.storedRows(ctx, match("t", "n")+" AND "+x.current())
+	if err != nil {
+		return "", err
+	}
 	values := "n.*"
 	if x.Mode == project.History {
 		values += ", NULL::" + x.Table.Column(validFrom).Type + " AS " + validFrom
 	}
 	x.diff, _, err = x.workTable(ctx, "diff", fmt.Sprintf(`AS
 		SELECT CASE WHEN t.ctid IS NULL THEN %s ELSE %s END::"char" AS %s, t.tableoid AS "nightload rel", t.ctid AS "nightload tid", %s
-		FROM %s n LEFT JOIN %s t ON %s AND %s
+		FROM %s n LEFT JOIN %s
 		WHERE t.ctid IS NULL OR NOT record_image_eq(ROW(%s), ROW(%s))`,
-		opInsert, opUpdate, op, values, x.fresh, x.Table.Name.SQL(), match("t", "n"), x.current(),
+		opInsert, opUpdate, op, values, x.fresh, stored,
 		sqltext.List("n.", x.compared()), sqltext.List("t.", x.compared())))
 	return fmt.Sprintf("NOT EXISTS (SELECT FROM %s n WHERE %s)", x.fresh, match("t", "n")), err
+}
+
+// storedRows is the table as t, joined on a condition, in the way that costs what
+// the delta does. Left to itself the planner scans the whole table for a delta of 1%.
+func (x *write) storedRows(ctx context.Context, on string) (string, error) {
+	table, first := x.Table.Name.SQL(), x.Table.Column(x.Identity[0])
+	if x.Read <= 1000 || !x.partial() {
+		return table + " t ON " + on, nil
+	}
+	if first.NotNull && (first.Type == "bigint" || first.Type == "integer") {
+		bounds, err := pg.Value[[]int64](ctx, x.side, fmt.Sprintf("SELECT ARRAY[coalesce(min(%s), 0), coalesce(max(%[1]s), 0)]::bigint[] FROM %s n", sqltext.Ident(first.Name), x.fresh))
+		if err != nil {
+			return "", err
+		}
+		if float64(bounds[1])-float64(bounds[0]) < 4*float64(x.Read) { // neighbours, as new rows and backfills are
+			return fmt.Sprintf("%s t ON %s AND t.%s BETWEEN %d AND %d", table, on, sqltext.Ident(first.Name), bounds[0], bounds[1]), nil
+		}
+	}
+	if float64(x.Read) > x.Table.Rows/10 || x.Mode == project.History || strings.Contains(on, "ARRAY[") {
+		return table + " t ON " + on, nil
+	}
+	return fmt.Sprintf("LATERAL (SELECT t.tableoid, t.ctid, t.* FROM %s t WHERE %s LIMIT 1) t ON true", table, on), nil
 }
 
 // pairByValue compares rows that have no identity. The nth copy of a new row

@@ -17,25 +17,20 @@ import (
 // application marks the loader's sessions, which only read, so that no run waits for them.
 const application = "nightload source"
 
-// Options configure a Source.
-type Options struct {
-	Parallel    int
-	Wait        time.Duration
-	LockTimeout time.Duration
-}
-
 // Source is a PostgreSQL database.
 type Source struct {
-	url     string
-	options Options
+	pool *pg.Pool
+	wait time.Duration
 
 	mu   sync.Mutex
-	pool *pg.Pool
 	view *snapshot
 }
 
 // New makes a Source; it connects on first use.
-func New(url string, o Options) *Source { return &Source{url: url, options: o} }
+func New(url string, o source.Options) (*Source, error) {
+	pool, err := pg.NewPool(url, pg.Options{Application: application, Size: o.Parallel + 1, ReadOnly: true, LockTimeout: o.LockTimeout})
+	return &Source{pool: pool, wait: o.Wait}, err
+}
 
 var dialect = source.Dialect{
 	Ident: sqltext.Ident,
@@ -59,37 +54,28 @@ var advice = map[string]string{
 	pg.LockNotAvailable: "Another session held a lock at the source for longer than lock_timeout.",
 }
 
-func (s *Source) sessions() (pool *pg.Pool, err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.pool == nil {
-		s.pool, err = pg.NewPool(s.url, pg.Options{Application: application, Size: s.options.Parallel + 1, ReadOnly: true, LockTimeout: s.options.LockTimeout})
-	}
-	return s.pool, err
-}
-
 func (s *Source) do(ctx context.Context, fn func(*pg.Conn) error) error {
-	pool, err := s.sessions()
-	if err != nil {
-		return err
-	}
-	if err = pool.Do(ctx, fn); pg.Transient(err) {
-		pool.Reset()
+	err := s.pool.Do(ctx, fn)
+	if pg.Transient(err) {
+		s.pool.Reset()
 	}
 	return err
 }
 
-// Close implements source.Source.
-func (s *Source) Close() {
+// Release implements source.Source.
+func (s *Source) Release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.view != nil {
 		s.view.holder.Release()
+		s.view = nil
 	}
-	if s.pool != nil {
-		s.pool.Close()
-	}
-	s.view, s.pool = nil, nil
+}
+
+// Close implements source.Source.
+func (s *Source) Close() {
+	s.Release()
+	s.pool.Close()
 }
 
 // Extract implements source.Source. All extracts see the same snapshot.

@@ -46,21 +46,17 @@ func begin(snapshot string) string {
 	return "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET TRANSACTION SNAPSHOT " + sqltext.Literal(snapshot)
 }
 
-func (s *Source) snapshot(ctx context.Context) (*snapshot, error) {
-	pool, err := s.sessions()
-	if err != nil {
-		return nil, err
-	}
+func (s *Source) snapshot(ctx context.Context) (_ *snapshot, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.view != nil {
 		return s.view, nil
 	}
 	v := &snapshot{}
-	if v.holder, err = pool.Acquire(ctx); err != nil {
+	if v.holder, err = s.pool.Acquire(ctx); err != nil {
 		return nil, err
 	}
-	if err := v.take(ctx, s.options.Wait); err != nil {
+	if err := v.take(ctx, s.wait); err != nil {
 		v.holder.Release()
 		return nil, err
 	}
