@@ -12,7 +12,7 @@ run: build
 	bin/nightload run
 
 test:
-	@scripts/install.sh postgres sshd systemd-analyze dpkg
+	@scripts/install.sh postgres mariadb sshd seaweedfs systemd-analyze dpkg curl jq
 	CGO_ENABLED=0 go test -timeout 60m ./...
 
 lint: $(LINT)

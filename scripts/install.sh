@@ -17,6 +17,18 @@ for tool in "$@"; do
             /opt/homebrew/opt/postgresql*/bin/postgres /usr/local/opt/postgresql*/bin/postgres ||
             { apt="$apt postgresql" brew="$brew postgresql@17"; }
         ;;
+    mariadb) found mariadbd /usr/sbin/mariadbd || { apt="$apt mariadb-server" brew="$brew mariadb"; } ;;
+    seaweedfs) # an S3 server, which Debian does not have
+        if found weed bin/seaweedfs/bin/weed; then :
+        elif found brew; then brew="$brew seaweedfs"
+        elif found micromamba; then
+            echo "Installing from conda-forge into bin/: seaweedfs"
+            micromamba create -y -q -p "$PWD/bin/seaweedfs" -c conda-forge seaweedfs
+        else
+            echo "The tests need SeaweedFS: put its weed on the PATH, or install micromamba so that it can be fetched." >&2
+            exit 1
+        fi
+        ;;
     sshd) found sshd /usr/sbin/sshd || apt="$apt openssh-server openssh-client" ;;
     systemd-analyze) [ "$(uname)" != Linux ] || found systemd-analyze || apt="$apt systemd" ;;
     *) found "$tool" || { apt="$apt $tool" brew="$brew $tool"; } ;;

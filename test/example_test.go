@@ -9,14 +9,14 @@ import (
 	"testing"
 )
 
-// user runs the program in a folder of its own, with embedded databases.
-type user struct {
+// newcomer runs the program in a folder of its own, with embedded databases.
+type newcomer struct {
 	t   *testing.T
 	dir string
 	as  *syscall.Credential
 }
 
-func newUser(t *testing.T, folder string, as *syscall.Credential) *user {
+func newUser(t *testing.T, folder string, as *syscall.Credential) *newcomer {
 	t.Helper()
 	home, err := os.MkdirTemp(scratch, "home")
 	if err == nil && as != nil {
@@ -25,21 +25,21 @@ func newUser(t *testing.T, folder string, as *syscall.Credential) *user {
 	if err != nil {
 		t.Fatal(err)
 	}
-	u := &user{t, home, as}
+	u := &newcomer{t, home, as}
 	u.run("init", folder)
 	u.dir = filepath.Join(home, folder)
 	t.Cleanup(func() { u.start("down").wait() })
 	return u
 }
 
-func (u *user) start(args ...string) *process {
+func (u *newcomer) start(args ...string) *process {
 	cmd := exec.Command(binary, args...)
 	cmd.Dir, cmd.SysProcAttr = u.dir, &syscall.SysProcAttr{Credential: u.as}
 	cmd.Env = append(os.Environ(), "WAREHOUSE_URL=", "SHOP_URL=")
 	return launch(u.t, cmd)
 }
 
-func (u *user) run(args ...string) string {
+func (u *newcomer) run(args ...string) string {
 	u.t.Helper()
 	p := u.start(args...)
 	if status := p.wait(); status != 0 {
@@ -48,7 +48,7 @@ func (u *user) run(args ...string) string {
 	return p.output()
 }
 
-func (u *user) sees(want string, args ...string) {
+func (u *newcomer) sees(want string, args ...string) {
 	u.t.Helper()
 	if out := u.run(args...); !strings.Contains(out, want) {
 		u.t.Fatalf("%s does not say %q:\n%s", args, want, out)

@@ -63,6 +63,8 @@ func (a *app) shell(cmd *cobra.Command, c *call, args, extra []string) error {
 	}
 	var url string
 	switch {
+	case len(args) > 0 && p.Config.Sources[args[0]] != nil && p.Config.Sources[args[0]].Kind() != project.Postgres:
+		err = project.Invalid(fmt.Errorf("%s is not a PostgreSQL source, so psql cannot open it", args[0]))
 	case len(args) > 0 && p.Config.Sources[args[0]] != nil:
 		url, err = loader.SourceURL(cmd.Context(), p, p.Config.Sources[args[0]])
 	case len(args) == 0 || args[0] == "warehouse":

@@ -57,7 +57,7 @@ func (s *State) Save(ctx context.Context, c *pg.Conn) error {
 func Claim(ctx context.Context, c *pg.Conn, name string, steps []*project.Step) error {
 	var tables []string
 	for _, s := range steps {
-		if s.Layer != project.Checks {
+		if s.HasTable() {
 			tables = append(tables, s.Name)
 		}
 	}

@@ -100,11 +100,10 @@ func (r *run) cutChunks(ctx context.Context, g Range) (k *chunk, borrowed []*pro
 		})) {
 			continue
 		}
-		src, err := r.source(ctx, s.Source)
-		if err != nil {
-			return nil, nil, err
+		if s.Kind == project.Files {
+			return nil, nil, project.Invalid(s.Errorf(`files are loaded by name, not by range: choose them with a parameter in @files, or use "nightload run --full"`))
 		}
-		shape, err := src.Describe(ctx, s, r.params)
+		shape, err := r.describe(ctx, s)
 		if err != nil {
 			return nil, nil, err
 		}

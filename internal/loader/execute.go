@@ -126,6 +126,8 @@ func (r *run) runStep(ctx context.Context, s *project.Step) error {
 			return r.runStaging(ctx, t)
 		case s.Layer == project.Checks:
 			return r.runCheckAlone(ctx, t)
+		case s.Layer == project.Exports:
+			return r.runExport(ctx, t)
 		case s.Script:
 			return r.runScript(ctx, t)
 		}

@@ -7,9 +7,14 @@ import (
 	"maps"
 	"slices"
 
+	"nightload/internal/location"
+	"nightload/internal/pg"
 	"nightload/internal/project"
 	"nightload/internal/source"
+	"nightload/internal/source/files"
 	"nightload/internal/source/postgres"
+	"nightload/internal/source/sqldb"
+	"nightload/internal/warehouse"
 )
 
 // CheckURLs refuses a malformed URL, without connecting to anything.
@@ -19,25 +24,63 @@ func CheckURLs(p *project.Project) error {
 		errs = append(errs, fmt.Errorf("[warehouse]: %w", err))
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Config.Sources)) {
-		if err := checkPostgresURL(p.Config.Sources[name].URL); err != nil {
+		if err := checkSourceURL(p, p.Config.Sources[name]); err != nil {
 			errs = append(errs, fmt.Errorf("[sources.%s]: %w", name, err))
 		}
 	}
 	return project.Invalid(errors.Join(errs...))
 }
 
+func checkSourceURL(p *project.Project, config *project.Source) (err error) {
+	switch config.Kind() {
+	case project.Postgres:
+		err = checkPostgresURL(config.URL)
+	case project.MySQL:
+		_, err = sqldb.NewMySQL(config.URL, source.Options{})
+	case project.Files:
+		_, err = location.New(p, config)
+	default:
+	}
+	return err
+}
+
 // OpenSource makes one of the project's sources. Without settle it does not
 // wait for open transactions, which only a watermark needs.
 func OpenSource(ctx context.Context, p *project.Project, config *project.Source, settle bool) (source.Source, error) {
-	url, err := SourceURL(ctx, p, config)
-	if err != nil {
-		return nil, fmt.Errorf("source %s: %w", config.Name, err)
-	}
 	options := source.Options{Parallel: config.Parallel, LockTimeout: p.Config.Warehouse.LockTimeout.Duration}
 	if settle {
 		options.Wait = config.Wait.Duration
 	}
-	return postgres.New(url, options)
+	switch config.Kind() {
+	case project.MySQL:
+		return sqldb.NewMySQL(config.URL, options)
+	case project.SQLite:
+		return sqldb.NewSQLite(p.Path(location.LocalPath(config.URL)), options), nil
+	case project.Files:
+		at, err := location.New(p, config)
+		return &files.Source{Location: at}, err
+	case project.Command:
+		return &files.Command{Project: p, Config: config}, nil
+	default:
+		url, err := SourceURL(ctx, p, config)
+		if err != nil {
+			return nil, fmt.Errorf("source %s: %w", config.Name, err)
+		}
+		return postgres.New(url, options)
+	}
+}
+
+// describe finds the shape of a staging step's rows.
+func (r *run) describe(ctx context.Context, step *project.Step) (*source.Shape, error) {
+	shape := &source.Shape{Step: step, Params: r.params}
+	src, err := r.source(ctx, step.Source)
+	if err == nil && step.Declares() {
+		err = r.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error { return warehouse.Declared(ctx, c, shape) })
+	}
+	if err != nil {
+		return nil, err
+	}
+	return shape, src.Describe(ctx, shape)
 }
 
 // source is a run's one instance of a source.

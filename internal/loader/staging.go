@@ -2,8 +2,10 @@ package loader
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 
 	"nightload/internal/etl"
@@ -36,6 +38,7 @@ type need struct {
 	exact      bool   // an earlier start would not do
 	why        string // for a whole read
 	notable    bool   // the user should hear why
+	doubt      error  // see warehouse.Load
 }
 
 // metBy reports whether an extract holds what is needed, and no part of a group that is not.
@@ -44,6 +47,8 @@ func (n need) metBy(e *warehouse.Extract) bool {
 	switch {
 	case have.Whole() || want.Whole():
 		return have.Whole() && (want.Whole() || !n.exact)
+	case want.Files != nil: // another reader's older file would undo this one's newer rows
+		return slices.Equal(have.Files, want.Files)
 	case n.completeBy != nil && !slices.Equal(n.completeBy, e.CompleteBy):
 		return false
 	case n.exact:
@@ -71,11 +76,7 @@ func (r *run) shapeOf(ctx context.Context, c *pg.Conn, step *project.Step) (*sou
 	if s.shape != nil {
 		return s.shape, nil
 	}
-	src, err := r.source(ctx, step.Source)
-	if err != nil {
-		return nil, err
-	}
-	shape, err := src.Describe(ctx, step, r.params)
+	shape, err := r.describe(ctx, step)
 	if err == nil {
 		err = r.Warehouse.ShapeStaging(ctx, c, shape)
 	}
@@ -106,7 +107,12 @@ func (r *run) runStaging(ctx context.Context, t *task) error {
 		}
 		describeWindow(t.detail(), e, n.why)
 		for name, note := range e.Notes {
-			t.Detail[name] = note
+			if earlier, _ := t.Detail[name].(int64); fresh {
+				t.Detail[name], t.Detail["note"] = earlier+note, fmt.Sprint(earlier+note, " ", strings.ReplaceAll(name, "_", " "))
+			}
+		}
+		if t.step.Kind == project.Files && len(shape.Files) == 0 {
+			t.Detail["note"] = "no file matches " + t.step.Files
 		}
 		t.unfinished = r.chunk != nil && !r.chunk.last
 		return nil
@@ -117,6 +123,11 @@ func (r *run) runStaging(ctx context.Context, t *task) error {
 func (r *run) readersNeed(ctx context.Context, c *pg.Conn, shape *source.Shape) (need, error) {
 	if !shape.Step.IsDelta() {
 		return need{why: "there is no @cursor"}, nil
+	}
+	if slices.ContainsFunc(r.steps, func(s *project.Step) bool {
+		return s.Layer != project.Checks && slices.Contains(r.graph.Reads[s], shape.Step) && r.graph.Delta(s) != shape.Step
+	}) {
+		return need{why: "a step needs all of the files"}, nil
 	}
 	reads := func(s *project.Step) bool { return s.Layer == project.DWH && r.graph.Delta(s) == shape.Step }
 	readers := r.steps
@@ -144,7 +155,7 @@ func (r *run) readersNeed(ctx context.Context, c *pg.Conn, shape *source.Shape) 
 		if n.completeBy == nil {
 			n.completeBy = widest.completeBy
 		}
-		if first || !widest.window.Whole() && (n.window.Whole() || n.window.From.Cmp(widest.window.From) < 0) {
+		if first || !widest.window.Whole() && (n.window.Whole() || len(n.window.Files) > len(widest.window.Files) || n.window.From != nil && n.window.From.Cmp(widest.window.From) < 0) {
 			widest = n
 		}
 		widest.completeBy, first = n.completeBy, false
@@ -177,11 +188,18 @@ func (r *run) ensure(ctx context.Context, c *pg.Conn, t *task, step *project.Ste
 	if !n.window.Whole() {
 		req.CompleteBy = n.completeBy
 	}
-	s.extract = nil
+	if s.extract = nil; !r.Full && r.report == nil {
+		if s.extract, err = warehouse.Recall(ctx, c, req); err != nil || s.extract != nil {
+			return s.extract, false, err
+		}
+	}
 	defer c.Rollback(ctx)
 	e, err = r.Warehouse.Stage(ctx, c, req, func(ctx context.Context, req source.Request, w io.Writer) (source.Outcome, error) {
-		return src.Extract(ctx, req, warehouse.RowCounter{Writer: w, Add: t.progress})
+		return src.Extract(ctx, req, source.RowCounter{Writer: w, Add: t.progress})
 	}, detail)
+	if err == nil && len(e.Rejects) > 0 {
+		err = r.log.Reject(ctx, c, step.Name, e.Rejects)
+	}
 	if err == nil {
 		err = r.commit(ctx, c, step, nil)
 	}
@@ -195,11 +213,11 @@ func (r *run) ensure(ctx context.Context, c *pg.Conn, t *task, step *project.Ste
 	return e, true, nil
 }
 
-// wholeExtracts are the staging tables without a cursor that a step reads.
+// wholeExtracts are the staging tables that a step reads besides its delta.
 func (r *run) wholeExtracts(ctx context.Context, c *pg.Conn, t *task) ([]*warehouse.Extract, error) {
 	var extracts []*warehouse.Extract
 	for _, staged := range r.graph.Staged(t.step) {
-		if !staged.IsDelta() {
+		if staged != r.graph.Delta(t.step) {
 			e, _, err := r.ensure(ctx, c, t, staged, need{})
 			if err != nil {
 				return nil, err
@@ -217,6 +235,8 @@ func describeWindow(detail warehouse.Detail, e *warehouse.Extract, why string) {
 		detail["window"] = "everything"
 	case w.Whole():
 		detail["window"] = "everything: " + why
+	case w.Files != nil:
+		detail["window"] = fmt.Sprintf("%d of %d files", len(w.Files), len(e.Shape.Files))
 	case w.To == nil:
 		detail["window"] = w.By.Column + " >= " + w.By.Format(w.From)
 	default:

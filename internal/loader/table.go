@@ -47,11 +47,18 @@ func (r *run) loadTable(ctx context.Context, c *pg.Conn, t *task, whole string) 
 
 	var delta *warehouse.Extract
 	if load.Delta != nil {
-		if delta, err = r.deltaFor(ctx, c, t, table, versions, whole); err != nil {
+		if delta, load.Doubt, err = r.deltaFor(ctx, c, t, table, versions, whole); err != nil {
 			return err
 		}
 		load.Extracts, load.NewSource = append(load.Extracts, delta), differs(table.state.Source, identity(load.Delta))
-		if r.chunk == nil && step.Deletes != project.Keep {
+		if files := delta.Window.Files; files != nil && len(files) == 0 {
+			t.skip("no file is new or changed")
+			if err := table.ledger.restamp(ctx, c, table); err != nil {
+				return err
+			}
+			return r.checkUnchanged(ctx, c, step)
+		}
+		if r.chunk == nil && step.Deletes != project.Keep && table.ledger == nil {
 			src, err := r.source(ctx, load.Delta.Step.Source)
 			if err != nil {
 				return err
@@ -119,27 +126,27 @@ func (r *run) inspect(ctx context.Context, c *pg.Conn, step *project.Step, extra
 }
 
 // deltaFor sees that the staging table holds what a step needs.
-func (r *run) deltaFor(ctx context.Context, c *pg.Conn, t *task, table *target, versions map[string]string, whole string) (*warehouse.Extract, error) {
+func (r *run) deltaFor(ctx context.Context, c *pg.Conn, t *task, table *target, versions map[string]string, whole string) (e *warehouse.Extract, doubt, err error) {
 	shape := table.plan.Delta
 	n, err := table.need(ctx, c, shape, versions)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if whole != "" {
 		n = need{why: whole}
 	}
-	e, _, err := r.ensure(ctx, c, t, shape.Step, n)
+	e, _, err = r.ensure(ctx, c, t, shape.Step, n)
 	if err == nil && rewound(n, e) {
 		n = need{why: "the source's cursor went back", notable: true}
 		e, _, err = r.ensure(ctx, c, t, shape.Step, n)
 	}
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if describeWindow(t.detail(), e, n.why); n.notable {
 		t.Detail["note"] = "read everything: " + n.why
 	}
-	return e, nil
+	return e, n.doubt, nil
 }
 
 // statesAfter are the states to commit with a write.
@@ -166,9 +173,14 @@ func (t *target) statesAfter(ctx context.Context, c *pg.Conn, result warehouse.R
 		t.version.Writes = now.Writes // its life stays as seen before the read, so a truncation since then is caught next time
 	}
 	partial := delta != nil && !delta.Window.Whole()
-	if delta != nil {
+	switch {
+	case t.ledger != nil:
+		if err := t.ledger.save(ctx, c, t, delta); err != nil {
+			return nil, err
+		}
+	case delta != nil:
 		advance(s, delta)
-	} else {
+	default:
 		s.Forget()
 		s.Staging, s.Source = "", ""
 	}

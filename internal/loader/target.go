@@ -25,6 +25,7 @@ type target struct {
 	state  etl.State
 	loaded bool
 	others []etl.State // for other values
+	ledger *ledger     // of a delta of files, once its need is known
 }
 
 func (r *run) target(ctx context.Context, c *pg.Conn, step *project.Step) (*target, error) {
@@ -70,7 +71,7 @@ func (r *run) plan(ctx context.Context, c *pg.Conn, step *project.Step) (*wareho
 		}
 		shapes = append(shapes, shape)
 	}
-	if plan, err = warehouse.NewPlan(ctx, c, step, r.params, inputs, shapes); err != nil {
+	if plan, err = warehouse.NewPlan(ctx, c, step, r.params, inputs, shapes, r.graph.Delta(step)); err != nil {
 		return nil, err
 	}
 	if plan.Delta != nil && len(inputs.Tables) == 1 && r.chunk == nil {
@@ -132,7 +133,7 @@ func (t *target) watermark(shape *source.Shape) *big.Rat {
 }
 
 func parseMark(shape *source.Shape, text string, state etl.State) *big.Rat {
-	if text == "" || differs(state.Source, identity(shape)) {
+	if text == "" || shape.Step.Kind == project.Files || differs(state.Source, identity(shape)) {
 		return nil
 	}
 	mark, err := shape.Cursor.Parse(text, time.UTC)
@@ -143,6 +144,9 @@ func parseMark(shape *source.Shape, text string, state etl.State) *big.Rat {
 }
 
 func identity(shape *source.Shape) string {
+	if shape.Step.Kind == project.Files {
+		return shape.Identity + " " + shape.Step.Name
+	}
 	return fmt.Sprintf("%s %s %s %d", shape.Identity, shape.Step.Name, shape.Cursor.Column, shape.Cursor.Kind)
 }
 
@@ -158,6 +162,13 @@ func (t *target) need(ctx context.Context, c *pg.Conn, shape *source.Shape, vers
 	}
 	whole := func(why string, notable bool) (need, error) { return need{why: why, notable: notable}, nil }
 	changed, mark := t.changedInput(versions), t.watermark(shape)
+	if shape.Step.Kind == project.Files {
+		var err error
+		if t.ledger, err = t.readLedger(ctx, c, shape); err != nil {
+			return n, err
+		}
+	}
+	idle := t.ledger != nil && !t.ledger.news(t.step) && t.state.TableVersion == t.version.Writes // so even a whole read would change nothing
 	switch {
 	case r.Full, r.report != nil, slices.Contains(r.repair, t.step.Name):
 		return whole("asked for", false)
@@ -169,17 +180,19 @@ func (t *target) need(ctx context.Context, c *pg.Conn, shape *source.Shape, vers
 		return whole("the source database, table or cursor is another one", true)
 	case t.edited() && t.step.OnEdit != project.Keep:
 		return whole("the SQL was edited, or a column's type changed", true)
-	case t.plan != nil && t.plan.NeedsWhole != "":
-		return whole(t.plan.NeedsWhole, true)
-	case t.plan != nil && t.step.Deletes != project.Keep && !t.plan.KeysShowDeletes:
+	case !idle && t.plan != nil && t.plan.NeedsWhole != "":
+		return whole(t.plan.NeedsWhole, t.ledger == nil)
+	case t.ledger == nil && t.plan != nil && t.step.Deletes != project.Keep && !t.plan.KeysShowDeletes:
 		return whole("not every row comes from "+shape.Step.Name+", so its keys do not show which are gone", true)
 	case changed != "" && t.step.Lookups != project.AsLoaded:
 		return whole(changed, true)
 	case changed != "" && state.Unmatched:
 		return whole(changed+", and some rows had found no match", true)
-	case state.RepeatedKeys && t.step.Deletes != project.Keep:
+	case t.ledger != nil && t.ledger.replaced && t.step.Deletes != project.Keep:
+		return whole("a file was replaced or removed", false)
+	case t.ledger == nil && state.RepeatedKeys && t.step.Deletes != project.Keep:
 		return whole("keys repeat in the source, so they do not show which rows are gone", false)
-	case mark == nil:
+	case state.Watermark == "" || mark == nil && t.ledger == nil:
 		return whole("there is no watermark", false)
 	}
 	if state.HasRows {
@@ -189,6 +202,9 @@ func (t *target) need(ctx context.Context, c *pg.Conn, shape *source.Shape, vers
 			return whole("the table was emptied", true)
 		}
 	}
+	if t.ledger != nil {
+		return t.ledger.need(t), nil
+	}
 	n.window = source.Window{By: shape.Cursor, From: shape.Since(mark)}
 	n.exact = t.step.OnEdit == project.Keep && (t.edited() || state.KeptEdit)
 	return n, nil
@@ -196,7 +212,7 @@ func (t *target) need(ctx context.Context, c *pg.Conn, shape *source.Shape, vers
 
 // rewound reports whether the source's cursor is now behind where the read began, as after a restore or a restarted sequence.
 func rewound(n need, e *warehouse.Extract) bool {
-	return !n.window.Whole() && n.window.To == nil && (e.Ceiling == nil || e.Ceiling.Cmp(n.window.From) < 0)
+	return n.window.From != nil && n.window.To == nil && (e.Ceiling == nil || e.Ceiling.Cmp(n.window.From) < 0)
 }
 
 // advance moves a state's watermark past an extract, as far as is safe. While

@@ -63,7 +63,7 @@ func (r *run) compare(ctx context.Context, c *pg.Conn, t *task, table *target, l
 	state := table.state
 	excuses := warehouse.Excuses{
 		Untouched:     state.TableVersion == table.version.Writes && !load.Edited,
-		InputsChanged: table.changedInput(versions) != "",
+		InputsChanged: table.changedInput(versions) != "" || table.ledger != nil && table.ledger.news(t.step),
 		KeptEdit:      load.Delta != nil && (state.KeptEdit || table.edited()),
 	}
 	if load.Delta != nil && state.TableLife == table.version.Life {

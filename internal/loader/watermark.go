@@ -1,6 +1,7 @@
 package loader
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -65,7 +66,7 @@ func (l *Loader) Watermarks(ctx context.Context, patterns []string) ([]Watermark
 	states, err := l.States(ctx)
 	marks := []Watermark{}
 	for _, s := range readers {
-		mark := Watermark{Step: s.Name, Staging: graph.Delta(s).Name, Cursor: graph.Delta(s).Cursor}
+		mark := Watermark{Step: s.Name, Staging: graph.Delta(s).Name, Cursor: cmp.Or(graph.Delta(s).Cursor, source.FileColumn)}
 		count := len(marks)
 		for _, state := range states {
 			if state.Step == s.Name {
@@ -114,11 +115,10 @@ func (l *Loader) SetWatermarks(ctx context.Context, req *Request, text string, z
 		if err := checkParams([]*project.Step{delta, t.step}, r.params); err != nil {
 			return err
 		}
-		src, err := r.source(ctx, delta.Source)
-		if err != nil {
-			return err
+		if delta.Kind == project.Files {
+			return project.Invalid(fmt.Errorf("%s keeps a ledger of files, which can only be reset", t.step.Name))
 		}
-		shape, err := src.Describe(ctx, delta, r.params)
+		shape, err := r.describe(ctx, delta)
 		if err != nil {
 			return err
 		}

@@ -103,6 +103,22 @@ func Struct[T any](ctx context.Context, c *Conn, sql string, args ...any) (T, er
 	return value, failed(sql, err)
 }
 
+// Each streams a query's rows as text, nil being NULL. The values are valid only during the call.
+func (c *Conn) Each(ctx context.Context, sql string, fn func(values [][]byte) error) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	rows := c.raw().ExecParams(ctx, sql, nil, nil, nil, nil)
+	for rows.NextRow() {
+		if err := fn(rows.Values()); err != nil {
+			stop() // or closing would read the rest
+			_, _ = rows.Close()
+			return err
+		}
+	}
+	_, err := rows.Close()
+	return failed(sql, err)
+}
+
 // Try runs sql inside a transaction, and undoes only sql if it cannot get its locks.
 func (c *Conn) Try(ctx context.Context, sql string) (bool, error) {
 	err := c.Exec(ctx, "SAVEPOINT attempt; "+sql+"; RELEASE attempt")

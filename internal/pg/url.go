@@ -29,7 +29,7 @@ var keywordForm = regexp.MustCompile(`^\s*(host|hostaddr|port|dbname|user|passwo
 // quote the password, so none of their text is passed on.
 func ParseURL(url string) (*pgxpool.Config, error) {
 	if !strings.HasPrefix(url, "postgres://") && !strings.HasPrefix(url, "postgresql://") && !keywordForm.MatchString(url) {
-		return nil, errors.New("the url must start with postgres://, or be embedded:NAME")
+		return nil, errors.New("the url must start with postgres:// or embedded: (for a source, also mysql://, sqlite:, file:, s3:// or sftp://)")
 	}
 	if err := CheckURL(url); err != nil {
 		return nil, err

@@ -44,12 +44,44 @@ type Warehouse struct {
 type Source struct {
 	Name string `toml:"-"`
 	URL  string `toml:"url"`
+	// Command is a program that prints rows, in place of a URL.
+	Command Names `toml:"command"`
+	// Key and KnownHosts are files for SFTP. Default: those in ~/.ssh, and the agent.
+	Key        string `toml:"key"`
+	KnownHosts string `toml:"known_hosts"`
 	// Seed is an SQL file that fills an embedded database when it is first made.
 	Seed string `toml:"seed"`
 	// Parallel is how many extracts read the source at once. 0 means the default, 2.
 	Parallel int `toml:"parallel"`
 	// Wait is how long a run waits for the source's open transactions. Default 2s.
 	Wait *Duration `toml:"wait"`
+}
+
+// Kind is a kind of source.
+type Kind string
+
+// The kinds of source.
+const (
+	Postgres Kind = "postgres"
+	MySQL    Kind = "mysql"
+	SQLite   Kind = "sqlite"
+	Files    Kind = "files"
+	Command  Kind = "command"
+)
+
+// Kind tells the kind from the url.
+func (s *Source) Kind() Kind {
+	switch scheme, _, _ := strings.Cut(s.URL, ":"); scheme {
+	case "":
+		return Command
+	case "mysql", "mariadb":
+		return MySQL
+	case "sqlite":
+		return SQLite
+	case "file", "s3", "sftp":
+		return Files
+	}
+	return Postgres
 }
 
 // Alerts is [alerts]: where jobs report failure, recovery and being overdue.
@@ -220,8 +252,8 @@ func (f *configFile) validateSource(name string, s *Source) {
 		s.Wait = &Duration{2 * time.Second}
 	}
 	switch {
-	case s.URL == "":
-		f.fail(toml.Key{"sources", name}, "source %s needs a url", name)
+	case (s.URL == "") == (len(s.Command) == 0):
+		f.fail(toml.Key{"sources", name}, "source %s needs either a url or a command", name)
 	case s.Parallel < 1 || s.Parallel > 64:
 		f.fail(toml.Key{"sources", name, "parallel"}, "parallel must be from 1 to 64")
 	case s.Seed != "" && !strings.HasPrefix(s.URL, "embedded:"):

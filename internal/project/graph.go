@@ -110,17 +110,22 @@ func (g *Graph) Staged(s *Step) []*Step {
 	return slices.DeleteFunc(slices.Clone(g.Reads[s]), func(r *Step) bool { return r.Layer != Staging })
 }
 
-// Delta is the staging step with a cursor that s reads, or nil.
+// Delta is the staging step of which s needs only what changed, or nil. Files
+// can also be read whole, so they are a delta only to a dwh step that has no other.
 func (g *Graph) Delta(s *Step) *Step {
-	if i := slices.IndexFunc(g.Reads[s], (*Step).IsDelta); i >= 0 {
-		return g.Reads[s][i]
+	deltas := slices.DeleteFunc(g.Staged(s), func(r *Step) bool { return !r.IsDelta() })
+	if i := slices.IndexFunc(deltas, func(r *Step) bool { return r.Kind != Files }); i >= 0 {
+		return deltas[i]
+	}
+	if len(deltas) == 1 && s.Layer == DWH && slices.ContainsFunc(s.Refs.Tables, func(r sqltext.Ref) bool { return r.Name == deltas[0].Table }) {
+		return deltas[0]
 	}
 	return nil
 }
 
 // checkDeltas refuses a step that would mistake a night's changes for a whole table.
 func (g *Graph) checkDeltas(s *Step) error {
-	deltas := slices.DeleteFunc(g.Staged(s), func(r *Step) bool { return !r.IsDelta() })
+	deltas := slices.DeleteFunc(g.Staged(s), func(r *Step) bool { return !r.IsDelta() || r.Kind == Files })
 	if s.Lookups == AsLoaded && len(g.Staged(s)) == 0 {
 		return s.Errorf(`@lookups = "as_loaded" needs a staging table, whose rows are the ones that keep their values`)
 	}

@@ -10,15 +10,22 @@ import (
 	"strings"
 	"time"
 
+	"nightload/internal/dates"
 	"nightload/internal/suggest"
 )
 
 // Params are the values of a run's parameters.
 type Params map[string]string
 
+// AllParams, among a step's parameters, stands for every one.
+const AllParams = "*"
+
 // Only keeps the named parameters.
 func (p Params) Only(names []string) Params {
 	kept := Params{}
+	if slices.Contains(names, AllParams) {
+		maps.Copy(kept, p)
+	}
 	for _, name := range names {
 		if value, ok := p[name]; ok {
 			kept[name] = value
@@ -103,15 +110,15 @@ func (p Param) accept(value string) (string, error) {
 		}
 		return strconv.FormatBool(b), nil
 	case "date", "timestamp":
-		t, zoned, err := ParseTime(value, time.UTC)
+		t, err := dates.Parse(value, time.UTC)
 		switch {
 		case err != nil:
 			return "", err
-		case p.Type == "date" && (zoned || !t.Equal(t.Truncate(24*time.Hour))):
+		case p.Type == "date" && (t.Zoned || !t.Equal(t.Truncate(24*time.Hour))):
 			return "", fmt.Errorf("%q is not a date: it has a time of day", value)
 		case p.Type == "date":
 			return t.Format(time.DateOnly), nil
-		case zoned:
+		case t.Zoned:
 			return t.UTC().Format("2006-01-02 15:04:05.999999-07"), nil
 		}
 		return t.Format("2006-01-02 15:04:05.999999"), nil

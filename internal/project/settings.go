@@ -23,6 +23,24 @@ type Settings struct {
 	Lookback *Span  `toml:"lookback" in:"staging"` // nil: an hour for timestamps, else none
 	Clean    bool   `toml:"clean" in:"staging"`
 
+	// Files is a pattern within the source. Format is csv, jsonl, json, lines, parquet, xlsx or sqlite; empty goes by the extension.
+	Files  string `toml:"files" in:"staging"`
+	Format string `toml:"format" in:"staging exports"`
+	// How the files are spelt. What is empty is found from the files.
+	Encoding   string  `toml:"encoding" in:"staging"`
+	Delimiter  string  `toml:"delimiter" in:"staging exports"`
+	Header     *bool   `toml:"header" in:"staging"`
+	Null       *string `toml:"null" in:"staging"`
+	Sheet      string  `toml:"sheet" in:"staging"`
+	DateOrder  string  `toml:"date_order" in:"staging" of:"auto dmy mdy ymd"`
+	Decimal    string  `toml:"decimal" in:"staging" of:"auto . ,"`
+	MaxRejects int     `toml:"max_rejects" in:"staging"`
+
+	To       string `toml:"to" in:"exports"`
+	FileName string `toml:"file" in:"exports"`
+	// Exact leaves text that a spreadsheet would take for a formula as it is.
+	Exact bool `toml:"exact" in:"exports"`
+
 	Key          Names  `toml:"key" in:"dwh marts"`
 	Siblings     Names  `toml:"siblings" in:"dwh"` // nil: as the source's keys say
 	Mode         string `toml:"mode" in:"dwh" of:"merge replace history"`
@@ -46,6 +64,7 @@ const (
 	Drop     = "drop"
 	AsLoaded = "as_loaded"
 	Warn     = "warn"
+	Auto     = "auto"
 )
 
 var (

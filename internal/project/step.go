@@ -1,8 +1,10 @@
 package project
 
 import (
+	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,10 +21,11 @@ const (
 	DWH     Layer = "dwh"
 	Marts   Layer = "marts"
 	Checks  Layer = "checks"
+	Exports Layer = "exports"
 )
 
 // Layers lists every Layer in order.
-var Layers = []Layer{Staging, DWH, Marts, Checks}
+var Layers = []Layer{Staging, DWH, Marts, Checks, Exports}
 
 // The parameters with which a staging file places the cursor's window itself.
 const (
@@ -42,12 +45,20 @@ type Step struct {
 	Script bool
 	// Params are the parameters that the file can take, Since and Until aside.
 	Params []string
+	// Kind is that of a staging step's source.
+	Kind Kind
 	// PlacesWindow is set when the file uses Since itself.
 	PlacesWindow bool
 }
 
 // IsDelta reports whether the step's table holds only the rows that changed.
-func (s *Step) IsDelta() bool { return s.Cursor != "" }
+func (s *Step) IsDelta() bool { return s.Cursor != "" || s.Kind == Files }
+
+// Declares reports whether the file is a CREATE TABLE for rows that come from files or a program.
+func (s *Step) Declares() bool { return s.Kind == Files || s.Kind == Command }
+
+// HasTable reports whether the step fills a table.
+func (s *Step) HasTable() bool { return s.Layer != Checks && s.Layer != Exports }
 
 // Errorf is an error about the step's file as a whole.
 func (s *Step) Errorf(format string, args ...any) error {
@@ -70,12 +81,15 @@ func (s *Step) CheckParams(params Params) error {
 		all[Since], all[Until] = "0", "0"
 	}
 	maps.Copy(all, params)
+	if _, err := s.Path(params); err != nil {
+		return err
+	}
 	_, err := s.File.Bind(all)
 	return err
 }
 
 func newStep(layer Layer, name, path, text string, config *Config) (*Step, error) {
-	file, err := sqltext.Parse(path, text)
+	file, err := dialectOf(layer, text, config).Parse(path, text)
 	if err != nil {
 		return nil, err
 	}
@@ -91,10 +105,33 @@ func newStep(layer Layer, name, path, text string, config *Config) (*Step, error
 			s.Params = append(s.Params, name)
 		}
 	}
-	if err := s.checkShape(); err != nil {
+	for _, m := range pathParam.FindAllStringSubmatch(s.Files+" "+s.FileName, -1) {
+		s.Params, s.Refs.Selective = append(s.Params, m[1]), append(s.Refs.Selective, m[1])
+	}
+	if err := errors.Join(s.checkSettings(), s.findSource(config)); err != nil {
 		return nil, err
 	}
-	return s, s.checkSettings(config)
+	if s.Kind == Command { // a program is given every parameter
+		s.Params = []string{AllParams}
+		s.Refs.Selective = s.Params
+	}
+	if err := s.checkFileSettings(); err != nil {
+		return nil, err
+	}
+	return s, s.checkShape()
+}
+
+var sourceSetting = regexp.MustCompile(`(?im)^\s*--+\s*@source\s*=\s*["']([^"']*)`)
+
+// dialectOf peeks at @source, since a file cannot be lexed before its dialect is known.
+func dialectOf(layer Layer, text string, config *Config) sqltext.Dialect {
+	m := sourceSetting.FindStringSubmatch(text)
+	for name, s := range config.Sources {
+		if layer == Staging && (m != nil && strings.EqualFold(m[1], name) || len(config.Sources) == 1) {
+			return map[Kind]sqltext.Dialect{MySQL: sqltext.MySQL, SQLite: sqltext.SQLite}[s.Kind()]
+		}
+	}
+	return sqltext.Postgres
 }
 
 func (s *Step) checkShape() error {
@@ -104,6 +141,11 @@ func (s *Step) checkShape() error {
 		return s.Errorf("the name is longer than PostgreSQL's 63 bytes: shorten it")
 	case len(f.Code) == 0:
 		return s.Errorf("the file holds no SQL")
+	case s.Declares():
+		if _, ok := s.Declaration(); !ok {
+			return f.Errorf(f.Code[0].Pos, "rows from files or a program need their columns declared, and nothing else: CREATE TABLE %s (name type, ...)", s.Name)
+		}
+		return nil
 	case f.IsSelect():
 		return nil
 	case s.Layer != Marts:
@@ -131,7 +173,7 @@ func (s *Step) checkShape() error {
 	return nil
 }
 
-func (s *Step) checkSettings(config *Config) error {
+func (s *Step) checkSettings() error {
 	switch {
 	case s.Lookback != nil && s.Cursor == "":
 		return s.Errorf("@lookback needs @cursor")
@@ -143,21 +185,37 @@ func (s *Step) checkSettings(config *Config) error {
 		return s.Errorf(`@mode = "replace" rewrites every row, so @lookups = "as_loaded" cannot hold: remove one`)
 	case s.Script && len(s.Key) > 0:
 		return s.Errorf("@key applies only to a mart that is one SELECT")
-	case s.Layer != Staging:
+	}
+	return nil
+}
+
+// findSource resolves a staging step's @source, or an export's @to.
+func (s *Step) findSource(config *Config) error {
+	setting, typed := "@source", &s.Source
+	if s.Layer == Exports {
+		setting, typed = "@to", &s.To
+	} else if s.Layer != Staging {
 		return nil
 	}
-	sources := slices.Sorted(maps.Keys(config.Sources))
-	switch name, known := Resolve(s.Source, sources); {
+	sources := slices.DeleteFunc(slices.Sorted(maps.Keys(config.Sources)), func(name string) bool {
+		return s.Layer == Exports && config.Sources[name].Kind() != Files
+	})
+	switch name, known := Resolve(*typed, sources); {
 	case known:
-		s.Source = name
-	case s.Source != "":
-		return s.Errorf("@source %q is not in config.toml%s", s.Source, suggest.OrList(s.Source, sources))
+		*typed = name
+	case len(sources) == 0 && s.Layer == Exports:
+		return s.Errorf("config.toml has nowhere to write to: add [sources.NAME] with a file:, s3:// or sftp:// url")
+	case *typed != "":
+		return s.Errorf("%s %q is not in config.toml%s", setting, *typed, suggest.OrList(*typed, sources))
 	case len(sources) == 0:
 		return s.Errorf("config.toml has no source to read: add [sources.NAME] with a url")
-	case len(sources) > 1:
-		return s.Errorf(`there are several sources (%s): say which with -- @source = "%s"`, strings.Join(sources, ", "), sources[0])
+	case len(sources) > 1 || s.Layer == Exports:
+		return s.Errorf(`say which of the sources (%s) with -- %s = "%s"`, strings.Join(sources, ", "), setting, sources[0])
 	default:
-		s.Source = sources[0]
+		*typed = sources[0]
+	}
+	if s.Layer == Staging {
+		s.Kind = config.Sources[s.Source].Kind()
 	}
 	return nil
 }

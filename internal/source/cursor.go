@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"nightload/internal/dates"
 	"nightload/internal/project"
 	"nightload/internal/suggest"
 )
@@ -64,7 +65,7 @@ func NewCursor(typed string, shape *Shape) (*Cursor, error) {
 
 // SetCursor looks up the step's @cursor among the columns.
 func (s *Shape) SetCursor() (err error) {
-	if !s.Step.IsDelta() {
+	if s.Step.Cursor == "" {
 		return nil
 	}
 	if s.Cursor, err = NewCursor(s.Step.Cursor, s); err != nil {
@@ -133,11 +134,11 @@ func (c *Cursor) Parse(text string, zone *time.Location) (*big.Rat, error) {
 	if c.Kind != Instant {
 		zone = time.UTC
 	}
-	t, zoned, err := project.ParseTime(text, zone)
-	if err == nil && zoned && c.Kind != Instant {
+	t, err := dates.Parse(text, zone)
+	if err == nil && t.Zoned && c.Kind != Instant {
 		err = fmt.Errorf("%s has no time zone, so write %q without one", c.Column, text)
 	}
-	return Seconds(t), err
+	return Seconds(t.Time), err
 }
 
 // Format spells a value for SQL, rounding down to what the type holds.

@@ -12,7 +12,9 @@ import (
 
 // Dialect is how a database spells the SELECT that wraps a staging file.
 type Dialect struct {
-	Ident func(name string) string
+	sqltext.Dialect
+	// Unset is the condition that a quoted cursor column has no value. Nil: IS NULL.
+	Unset func(column string, c *Cursor) string
 	// Compare is "column op value", for a quoted column of the cursor's type.
 	Compare func(column, op string, c *Cursor, value *big.Rat) string
 	// Extremes are the values of :'since' and :'until' that leave no row out.
@@ -121,9 +123,16 @@ func (d Dialect) where(r Request) string {
 	}
 	column := "s." + d.Ident(w.By.Column)
 	if w.To == nil {
-		return " WHERE " + d.Compare(column, ">=", w.By, w.From) + " OR " + column + " IS NULL"
+		return " WHERE " + d.Compare(column, ">=", w.By, w.From) + " OR " + d.unset(column, w.By)
 	}
 	return " WHERE " + d.Compare(column, ">=", w.By, w.From) + " AND " + d.Compare(column, "<", w.By, w.To)
+}
+
+func (d Dialect) unset(column string, c *Cursor) string {
+	if d.Unset != nil {
+		return d.Unset(column, c)
+	}
+	return column + " IS NULL"
 }
 
 // CheckNames refuses result columns that could not be a table's.

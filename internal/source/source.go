@@ -15,8 +15,8 @@ import (
 // Source is one of a project's [sources], for the length of one run. Its
 // methods may be called at once from several goroutines.
 type Source interface {
-	// Describe finds the shape of a staging step's rows without reading them.
-	Describe(ctx context.Context, step *project.Step, params project.Params) (*Shape, error)
+	// Describe completes a shape that has its step, its parameters and any declared columns. It reads no rows.
+	Describe(ctx context.Context, shape *Shape) error
 	// Extract writes the requested rows in the shape's COPY format.
 	Extract(ctx context.Context, req Request, w io.Writer) (Outcome, error)
 	// Release lets go of any snapshot; a later extract takes a new one.
@@ -37,7 +37,8 @@ type Column struct {
 	Name string
 	Type string // as PostgreSQL spells it
 	// Expr, with %s for the column, reads it from the source as Type. Empty: as it is.
-	Expr string
+	Expr    string
+	NotNull bool
 }
 
 // Shape describes a staging step's rows.
@@ -51,8 +52,31 @@ type Shape struct {
 	Uniques [][]string
 	// Exhaustive is set when the rows are one table's, so that Uniques are all there are.
 	Exhaustive bool
+	// Declared are the keys that a CREATE TABLE claims. Versions of a row may share one.
+	Declared [][]string
+	// Files are those that the step's pattern matches now, in order.
+	Files []File
 	// Identity changes when the rows come from somewhere else, and a watermark means nothing.
 	Identity string
+}
+
+// File is a file of a source.
+type File struct {
+	Name string
+	Size int64
+	// Stamp changes when the file is written. It is empty if that cannot be relied on.
+	Stamp string
+	// Digest is of the content, once it has been read.
+	Digest string
+}
+
+// FileColumn, if declared, holds the name of each row's file.
+const FileColumn = "_file"
+
+// Reject is a row that was set aside.
+type Reject struct {
+	File, Column, Error, Text string
+	Line                      int64
 }
 
 // Names lists the columns' names.
@@ -62,6 +86,17 @@ func (s *Shape) Names() []string {
 		names[i] = c.Name
 	}
 	return names
+}
+
+// VersionColumn is the column that tells which of two versions of a row is newer, or empty.
+func (s *Shape) VersionColumn() string {
+	if s.Cursor != nil {
+		return s.Cursor.Column
+	}
+	if s.Step.Kind == project.Files && slices.Contains(s.Names(), FileColumn) {
+		return FileColumn
+	}
+	return ""
 }
 
 // Unique reports whether no two rows can agree in all these columns.
@@ -78,10 +113,12 @@ func Contains(all, some []string) bool {
 type Window struct {
 	By       *Cursor
 	From, To *big.Rat // without To, the rows with no value are in the window too
+	// Files, if not nil, are the only files to read.
+	Files []File
 }
 
 // Whole reports whether the window is every row.
-func (w Window) Whole() bool { return w.From == nil }
+func (w Window) Whole() bool { return w.From == nil && w.Files == nil }
 
 // Request asks for rows.
 type Request struct {
@@ -91,11 +128,40 @@ type Request struct {
 	CompleteBy []string
 	// Only limits the columns; nil is all.
 	Only []string
+	// Rejected is how many rows the request's earlier parts have set aside.
+	Rejected int
+}
+
+// Parts cuts a request into those that each make one COPY: one per file, in order.
+func (r Request) Parts() []Request {
+	if r.Shape.Step.Kind != project.Files {
+		return []Request{r}
+	}
+	files := r.Window.Files
+	if files == nil {
+		files = r.Shape.Files
+	}
+	parts := make([]Request, len(files))
+	for i := range files {
+		parts[i] = r
+		parts[i].Window.Files = files[i : i+1]
+	}
+	return parts
 }
 
 // Columns are the columns that the stream holds.
 func (r Request) Columns() []Column {
 	return slices.DeleteFunc(slices.Clone(r.Shape.Columns), func(c Column) bool { return r.Only != nil && !slices.Contains(r.Only, c.Name) })
+}
+
+// Bytes is the size of the files to read.
+func (r Request) Bytes() (total int64) {
+	for _, part := range r.Parts() {
+		for _, f := range part.Window.Files {
+			total += f.Size
+		}
+	}
+	return total
 }
 
 // SetsWatermark reports whether the outcome needs a Ceiling.
@@ -114,6 +180,11 @@ type Outcome struct {
 	Open []string
 	// Ended reports whether an earlier extract's Open had all ended before this one. It may be nil.
 	Ended func(open []string) bool
-	// Notes go to the step's detail.
-	Notes map[string]any
+	// Notes count things for the step's detail.
+	Notes map[string]int64
+	// Files are those that were read, with their digests.
+	Files   []File
+	Rejects []Reject
+	// Place, if not nil, says where the nth row of the stream came from, counting from 1.
+	Place func(row int64) string
 }

@@ -14,15 +14,19 @@ import (
 type File struct {
 	Path     string // as messages show it
 	Text     string
+	Dialect  Dialect
 	Code     Tokens // without the closing semicolons
 	Comments Tokens
 }
 
+// Parse lexes the text of a PostgreSQL file.
+func Parse(path, text string) (*File, error) { return Postgres.Parse(path, text) }
+
 // Parse lexes the text of a file.
-func Parse(path, text string) (*File, error) {
-	f := &File{Path: path, Text: text}
+func (d Dialect) Parse(path, text string) (*File, error) {
+	f := &File{Path: path, Text: text, Dialect: d}
 	var err error
-	if f.Code, f.Comments, err = Lex(text); err != nil {
+	if f.Code, f.Comments, err = d.Lex(text); err != nil {
 		fault, _ := errors.AsType[*SyntaxError](err)
 		return nil, f.Errorf(fault.Pos, "%s", fault.Msg)
 	}
@@ -94,9 +98,9 @@ func (f *File) Bind(values map[string]string) ([]Edit, error) {
 		case !ok:
 			return nil, f.Errorf(t.Pos, "parameter %q has no value: pass --param %s=VALUE, or set it under [params] in config.toml", name, name)
 		case t.Text[1] == '\'':
-			value = Literal(value)
+			value = f.Dialect.Literal(value)
 		case t.Text[1] == '"':
-			value = Ident(value)
+			value = f.Dialect.Ident(value)
 		case !bareValue.MatchString(value):
 			return nil, f.Errorf(t.Pos, "%s takes only a number or a plain name, not %q: write :'%s' for text", t.Text, value, name)
 		case value[0] == '-':

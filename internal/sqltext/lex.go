@@ -88,15 +88,28 @@ type SyntaxError struct {
 
 func (e *SyntaxError) Error() string { return e.Msg }
 
+// Dialect is how a database quotes and comments.
+type Dialect int
+
+// The dialects.
+const (
+	Postgres Dialect = iota
+	MySQL
+	SQLite
+)
+
+// Lex splits PostgreSQL text into its code and its comments.
+func Lex(text string) (code, comments Tokens, err error) { return Postgres.Lex(text) }
+
 // Lex splits text into its code and its comments.
-func Lex(text string) (code, comments Tokens, err error) {
+func (d Dialect) Lex(text string) (code, comments Tokens, err error) {
 	depth := 0
 	for i := 0; i < len(text); {
 		if strings.IndexByte(" \t\n\r\f\v", text[i]) >= 0 {
 			i++
 			continue
 		}
-		kind, n := scan(text[i:])
+		kind, n := d.scan(text[i:])
 		if n < 0 {
 			what := map[Kind]string{String: "string", Quoted: "quoted name", Comment: "comment"}[kind]
 			return nil, nil, &SyntaxError{i, "this " + what + " is never closed"}
@@ -127,20 +140,24 @@ func (t Token) nesting() int {
 }
 
 // scan measures the token that starts s; the length is negative if it never ends.
-func scan(s string) (Kind, int) {
+func (d Dialect) scan(s string) (Kind, int) {
 	c := s[0]
 	switch {
-	case strings.HasPrefix(s, "--"):
+	case d == MySQL && (c == '\'' || c == '"'):
+		return String, quoted(s, 0, true)
+	case d != Postgres && c == '`':
+		return Quoted, quoted(s, 0, false)
+	case strings.HasPrefix(s, "--"), d == MySQL && c == '#':
 		return Comment, span(s, 0, func(c byte) bool { return c != '\n' && c != '\r' })
 	case strings.HasPrefix(s, "/*"):
-		return Comment, blockComment(s)
+		return Comment, blockComment(s, d == Postgres)
 	case c == '\'':
 		return String, quoted(s, 0, false)
-	case (c == 'e' || c == 'E') && strings.HasPrefix(s[1:], "'"):
+	case d == Postgres && (c == 'e' || c == 'E') && strings.HasPrefix(s[1:], "'"):
 		return String, quoted(s, 1, true)
 	case c == '"':
 		return Quoted, quoted(s, 0, false)
-	case c == '$':
+	case d == Postgres && c == '$':
 		return dollar(s)
 	case strings.HasPrefix(s, "::"):
 		return Symbol, 2
@@ -181,7 +198,7 @@ func quoted(s string, open int, backslash bool) int {
 	return -1
 }
 
-func blockComment(s string) int {
+func blockComment(s string, nests bool) int {
 	depth := 0
 	for i := 0; i+1 < len(s); i++ {
 		switch s[i : i+2] {
@@ -190,7 +207,7 @@ func blockComment(s string) int {
 			i++
 		case "*/":
 			i++
-			if depth--; depth == 0 {
+			if depth--; depth == 0 || !nests {
 				return i + 1
 			}
 		}

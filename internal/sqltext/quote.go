@@ -21,6 +21,26 @@ func Literal(s string) string {
 	return s
 }
 
+// Ident quotes a name in the dialect. SQLite would take an unknown name in double quotes for a string.
+func (d Dialect) Ident(name string) string {
+	if d == Postgres {
+		return Ident(name)
+	}
+	return "`" + strings.ReplaceAll(name, "`", "``") + "`"
+}
+
+// Literal quotes a string in the dialect.
+func (d Dialect) Literal(s string) string {
+	switch d {
+	case MySQL:
+		s = strings.ReplaceAll(s, `\`, `\\`)
+	case Postgres:
+		return Literal(s)
+	default:
+	}
+	return "'" + strings.ReplaceAll(s, "'", "''") + "'"
+}
+
 // Each formats every quoted name with format and joins the results with sep.
 func Each(names []string, format, sep string) string {
 	parts := make([]string, len(names))

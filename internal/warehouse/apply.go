@@ -11,6 +11,7 @@ import (
 
 	"nightload/internal/pg"
 	"nightload/internal/project"
+	"nightload/internal/source"
 	"nightload/internal/sqltext"
 )
 
@@ -119,7 +120,7 @@ func (x *write) insert(ctx context.Context) error {
 		format := x.copyFormat()
 		x.Detail["method"] = "COPY (" + format + ")"
 		count, err = x.main.CopyFrom(ctx, fmt.Sprintf("COPY %s FROM STDIN (FORMAT %s)", target, format), func(ctx context.Context, w io.Writer) (int64, error) {
-			return x.side.CopyTo(ctx, RowCounter{w, x.Progress}, fmt.Sprintf("COPY (%s) TO STDOUT (FORMAT %s)", rows, format))
+			return x.side.CopyTo(ctx, source.RowCounter{Writer: w, Add: x.Progress}, fmt.Sprintf("COPY (%s) TO STDOUT (FORMAT %s)", rows, format))
 		})
 	}
 	if stop(); err != nil {
@@ -143,15 +144,4 @@ func (x *write) copyFormat() string {
 		}
 	}
 	return "binary"
-}
-
-// RowCounter reports progress on a COPY stream, whose writers write once per row.
-type RowCounter struct {
-	io.Writer
-	Add func(rows int64)
-}
-
-func (c RowCounter) Write(row []byte) (int, error) {
-	c.Add(1)
-	return c.Writer.Write(row)
 }

@@ -179,6 +179,9 @@ func (x *write) countChanges(ctx context.Context) error {
 		"SELECT count(*) FILTER (WHERE %[1]s = %[2]s), count(*) FILTER (WHERE %[1]s = %[3]s), count(*) FILTER (WHERE %[1]s = %[4]s), count(*) FILTER (WHERE %[1]s = %[5]s) FROM %[6]s",
 		op, opInsert, opUpdate, opDrop, opGone, x.diff))
 	x.Inserted, x.Updated, x.Removed = n.Insert, n.Update, n.Drop+n.Gone
+	if err == nil && x.Doubt != nil && x.Updated+x.Removed > 0 {
+		return x.Doubt
+	}
 	lost := n.Gone
 	if err == nil && lost > 0 && x.Rekeyed && x.Step.Deletes == project.Keep && !x.mirrors() && !x.AllowRemoval {
 		if n.Insert > 0 {

@@ -132,7 +132,8 @@ func (x *write) dropDuplicates(ctx context.Context) error {
 	}
 	identity, age := sqltext.List("", x.Identity), "1"
 	if x.version != "" {
-		age = fmt.Sprintf("rank() OVER (PARTITION BY %s ORDER BY %s DESC NULLS LAST)", identity, sqltext.Ident(x.version))
+		age = fmt.Sprintf("rank() OVER (PARTITION BY %s ORDER BY %s%s DESC NULLS LAST)", identity, sqltext.Ident(x.version),
+			map[bool]string{true: ` COLLATE "C"`}[x.Table.Column(x.version).IsText])
 	}
 	err := x.side.Exec(ctx, fmt.Sprintf(`DELETE FROM %[1]s WHERE ctid IN (SELECT tid FROM (
 		SELECT ctid, %[2]s, row_number() OVER (PARTITION BY %[3]s) FROM %[1]s n) r(tid, age, copy) WHERE age > 1 OR copy > 1)`,

@@ -23,7 +23,7 @@ func (x *write) closeVersions(ctx context.Context) error {
 		return err
 	}
 	dated := "now()"
-	if x.version != "" && x.Delta.Cursor.IsTime() {
+	if x.version != "" && x.Delta.Cursor != nil && x.Delta.Cursor.IsTime() {
 		dated = fmt.Sprintf("CASE WHEN %s AND %s <= now() THEN %[2]s ELSE now() END", arriving, sqltext.Ident(x.version))
 	}
 	table, key := x.Table.Name.SQL(), sqltext.List("t.", x.Identity)

@@ -79,7 +79,7 @@ func ResultColumns(ctx context.Context, c *pg.Conn, step *project.Step, params p
 	for _, f := range fields {
 		oids, modifiers = append(oids, f.DataTypeOID), append(modifiers, f.TypeModifier)
 	}
-	columns, err := pg.Structs[source.Column](ctx, c, `SELECT name, format_type(type, modifier), ''
+	columns, err := pg.Structs[source.Column](ctx, c, `SELECT name, format_type(type, modifier), '', false
 		FROM unnest($1::text[], $2::oid[], $3::int[]) c(name, type, modifier)`, fieldNames(fields), oids, modifiers)
 	return q, columns, err
 }

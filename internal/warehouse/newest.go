@@ -25,7 +25,6 @@ func (x *write) chooseVersions(ctx context.Context) (err error) {
 	if x.versionsBy == nil {
 		return nil
 	}
-	cursor := "s." + sqltext.Ident(shape.Cursor.Column)
 	if x.RepeatedKeys {
 		if err := x.checkSiblings(ctx); err != nil {
 			return err
@@ -34,15 +33,19 @@ func (x *write) chooseVersions(ctx context.Context) (err error) {
 	}
 	// A table of versions may have been purged of the one that is stored, which
 	// then stays. In any other source a cursor that went back is just the row's value.
-	if x.version == "" || !shape.Exhaustive || x.Step.Deletes != project.Keep || x.NewSource || !x.partial() && !x.RepeatedKeys && !x.versioned {
+	keepsVersions := shape.Step.Kind == project.Files || (shape.Exhaustive || shape.Step.Declares()) && (x.partial() || x.RepeatedKeys || x.versioned)
+	if x.version == "" || !keepsVersions || x.mirrors() || x.Step.Deletes != project.Keep || x.NewSource {
 		return nil
 	}
 	stored := "t." + sqltext.Ident(x.version)
-	conditions := []string{x.current(), stored + " > " + cursor}
-	if shape.Cursor.Kind == source.WallClock { // clocks go back an hour
+	conditions := []string{x.current(), stored + " > s." + sqltext.Ident(shape.VersionColumn())}
+	switch {
+	case shape.Cursor == nil:
+		conditions[1] += ` COLLATE "C"`
+	case shape.Cursor.Kind == source.WallClock && shape.Exhaustive: // clocks go back an hour
 		conditions[1] += " + interval '1 hour'"
-	}
-	if shape.Cursor.IsTime() { // a date in the future is a mistake that the source may correct
+		fallthrough
+	case shape.Cursor.IsTime(): // a date in the future is a mistake that the source may correct
 		conditions = append(conditions, stored+" < now() + interval '1 day'")
 	}
 	for _, name := range x.Key {
@@ -59,8 +62,15 @@ func (x *write) chooseVersions(ctx context.Context) (err error) {
 
 // newest is the delta's newest rows for each value of the expressions.
 func (x *write) newest(by []string) string {
-	return fmt.Sprintf(`(SELECT %s FROM (SELECT *, rank() OVER (PARTITION BY %s ORDER BY s.%s DESC NULLS LAST) AS "nightload rank" FROM %s s) s WHERE "nightload rank" = 1)`,
-		sqltext.List("", x.Delta.Names()), strings.Join(by, ", "), sqltext.Ident(x.Delta.Cursor.Column), x.delta.Table().SQL())
+	var order []string
+	if x.Delta.Cursor != nil {
+		order = append(order, "s."+sqltext.Ident(x.Delta.Cursor.Column)+" DESC NULLS LAST")
+	}
+	if x.Delta.Step.Kind == project.Files { // each file is one COPY, so the command id counts them
+		order = append(order, "s.cmin::text::bigint DESC")
+	}
+	return fmt.Sprintf(`(SELECT %s FROM (SELECT *, rank() OVER (PARTITION BY %s ORDER BY %s) AS "nightload rank" FROM %s s) s WHERE "nightload rank" = 1)`,
+		sqltext.List("", x.Delta.Names()), strings.Join(by, ", "), strings.Join(order, ", "), x.delta.Table().SQL())
 }
 
 // checkSiblings stops where it matters whether a filter such as kind = 'billing'

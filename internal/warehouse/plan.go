@@ -69,12 +69,12 @@ var advice = map[string]string{
 }
 
 // NewPlan plans a step whose table and staging tables exist.
-func NewPlan(ctx context.Context, c *pg.Conn, step *project.Step, params project.Params, inputs *Inputs, staged []*source.Shape) (*Plan, error) {
+func NewPlan(ctx context.Context, c *pg.Conn, step *project.Step, params project.Params, inputs *Inputs, staged []*source.Shape, delta *project.Step) (*Plan, error) {
 	p := &Plan{Step: step, Params: params, Inputs: inputs, Mode: step.Mode, staged: staged}
 	if step.Layer == project.Marts {
 		p.Mode = project.Replace
 	}
-	if i := slices.IndexFunc(staged, func(s *source.Shape) bool { return s.Step.IsDelta() }); i >= 0 {
+	if i := slices.IndexFunc(staged, func(s *source.Shape) bool { return s.Step == delta }); i >= 0 {
 		p.Delta = staged[i]
 	}
 	var err error
@@ -98,6 +98,9 @@ func NewPlan(ctx context.Context, c *pg.Conn, step *project.Step, params project
 	}
 	if err := p.traceKey(ctx, c); err != nil {
 		return nil, pg.Locate(err, p.query, advice)
+	}
+	if p.Mode == project.Replace {
+		p.constants, p.NeedsWhole = nil, `@mode = "replace"`
 	}
 	p.define()
 	return p, nil
@@ -271,8 +274,8 @@ func (p *Plan) chooseKey() error {
 func (p *Plan) sourcesKey(keys [][]string) []string {
 	for _, shape := range p.staged {
 		for _, key := range keys {
-			if len(shape.Uniques) > 0 && len(key) == len(shape.Uniques[0]) && !slices.ContainsFunc(key, func(name string) bool {
-				return p.origins[name].table != shape.Step.Table || !slices.Contains(shape.Uniques[0], p.origins[name].column)
+			if own := slices.Concat(shape.Uniques, shape.Declared); len(own) > 0 && len(key) == len(own[0]) && !slices.ContainsFunc(key, func(name string) bool {
+				return p.origins[name].table != shape.Step.Table || !slices.Contains(own[0], p.origins[name].column)
 			}) {
 				return key
 			}
@@ -312,7 +315,7 @@ func (p *Plan) define() {
 		parts = append(parts, fmt.Sprint(f.Name, " ", from, " ", p.Table.Column(f.Name).Bare))
 	}
 	for _, shape := range p.staged {
-		parts = append(parts, shape.Step.File.Code.Canonical(), fmt.Sprint(shape.Step.Clean))
+		parts = append(parts, shape.Step.Spelling())
 	}
 	if s.Layer == project.Marts { // a dwh table has a state for each set of values instead
 		parts = append(parts, p.Params.Only(s.Params).String())

@@ -1,6 +1,7 @@
 package warehouse
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -8,8 +9,12 @@ import (
 	"fmt"
 	"io"
 	"math/big"
+	"regexp"
+	"slices"
+	"strconv"
 
 	"nightload/internal/pg"
+	"nightload/internal/project"
 	"nightload/internal/source"
 	"nightload/internal/sqltext"
 )
@@ -71,12 +76,12 @@ func (w *Warehouse) Stage(ctx context.Context, c *pg.Conn, req source.Request, r
 	table := e.Table().SQL()
 	// Writing the token first makes a killed run's last transaction and this one take turns.
 	err := c.Exec(ctx, fmt.Sprintf(`BEGIN; SET LOCAL synchronous_commit = off;
-		INSERT INTO etl.extract VALUES (%s, '%s') ON CONFLICT (step) DO UPDATE SET token = excluded.token`, sqltext.Literal(e.Table().String()), e.token))
+		INSERT INTO etl.extract VALUES (%s, '%s') ON CONFLICT (step) DO UPDATE SET token = excluded.token, listing = NULL`, sqltext.Literal(e.Table().String()), e.token))
 	if err != nil {
 		return nil, err
 	}
 	// TRUNCATE costs a new file and needs the table to itself, so small and busy tables are deleted from.
-	truncated, err := pg.Value[bool](ctx, c, "SELECT pg_relation_size($1::regclass) > 512 * 1024 OR $2", table, req.Window.Whole() && req.Shape.Cursor != nil)
+	truncated, err := pg.Value[bool](ctx, c, "SELECT pg_relation_size($1::regclass) > 512 * 1024 OR $2", table, req.Window.Whole() && req.Shape.Step.IsDelta() || req.Bytes() > 512<<10)
 	if truncated && err == nil {
 		truncated, err = c.Try(ctx, "LOCK "+table+" NOWAIT")
 	}
@@ -91,20 +96,17 @@ func (w *Warehouse) Stage(ctx context.Context, c *pg.Conn, req source.Request, r
 		return nil, err
 	}
 
-	digest := sha256.New()
 	stop := detail.Time("copy")
-	_, err = c.CopyFrom(ctx, fmt.Sprintf("COPY %s (%s) FROM STDIN (%s)", table, sqltext.List("", req.Shape.Names()), options),
-		func(ctx context.Context, out io.Writer) (rows int64, err error) {
-			if !req.Shape.Step.IsDelta() {
-				out = io.MultiWriter(out, digest)
-			}
-			e.Outcome, err = read(ctx, req, out)
-			return e.Rows, err
-		})
+	err = e.copy(ctx, c, fmt.Sprintf("COPY %s (%s) FROM STDIN (%s)", table, sqltext.List("", req.Shape.Names()), options), read)
 	if stop(); err != nil {
 		return nil, err
 	}
-	e.Digest = sqltext.Digest(Definitions(req.Shape.Columns), string(digest.Sum(nil)))
+	if listing := listingOf(req); listing != "" {
+		err := c.Exec(ctx, "UPDATE etl.extract SET listing = $2, outcome = $3 WHERE step = $1", e.Table().String(), listing, remembered{e.Rows, e.Digest, e.Files})
+		if err != nil {
+			return nil, err
+		}
+	}
 
 	defer detail.Time("inspect")()
 	if e.Rows > 1000 {
@@ -113,6 +115,83 @@ func (w *Warehouse) Stage(ctx context.Context, c *pg.Conn, req source.Request, r
 		}
 	}
 	return e, e.findGreatest(ctx, c)
+}
+
+var copyLine = regexp.MustCompile(`^COPY .*?, line (\d+)(?:, column ([^:]*))?`)
+
+// copy runs one COPY for each part of the request. Rows of a later file thus have a greater cmin.
+func (e *Extract) copy(ctx context.Context, c *pg.Conn, sql string, read Reader) error {
+	digest := sha256.New()
+	for _, part := range e.Parts() {
+		var out source.Outcome
+		part.Rejected = len(e.Rejects)
+		_, err := c.CopyFrom(ctx, sql, func(ctx context.Context, w io.Writer) (rows int64, err error) {
+			if !e.Shape.Step.IsDelta() {
+				w = io.MultiWriter(w, digest)
+			}
+			out, err = read(ctx, part, w)
+			return out.Rows, err
+		})
+		if refused, ok := errors.AsType[*pg.Error](err); ok && out.Place != nil && copyLine.MatchString(refused.Where) {
+			m := copyLine.FindStringSubmatch(refused.Where)
+			row, _ := strconv.ParseInt(m[1], 10, 64)
+			return fmt.Errorf("%s: column %s: %s", out.Place(row), cmp.Or(m[2], "unknown"), refused.Message)
+		} else if err != nil {
+			return err
+		}
+		for name, n := range e.Notes {
+			if out.Notes == nil {
+				out.Notes = map[string]int64{}
+			}
+			out.Notes[name] += n
+		}
+		for _, f := range out.Files {
+			_, _ = fmt.Fprintln(digest, f.Name, f.Digest)
+		}
+		out.Rows, out.Files, out.Rejects, out.Place = e.Rows+out.Rows, append(e.Files, out.Files...), append(e.Rejects, out.Rejects...), nil
+		e.Outcome = out
+	}
+	e.Digest = sqltext.Digest(e.Shape.Step.Spelling(), Definitions(e.Shape.Columns), string(digest.Sum(nil)))
+	return nil
+}
+
+// remembered is what etl.extract keeps of a read of all of a step's files.
+type remembered struct {
+	Rows   int64
+	Digest string
+	Files  []source.File
+}
+
+// listingOf identifies a request for all of a step's files, if their stamps can be relied on.
+func listingOf(req source.Request) string {
+	shape := req.Shape
+	if shape.Step.Kind != project.Files || len(req.Parts()) != len(shape.Files) || slices.ContainsFunc(shape.Files, func(f source.File) bool { return f.Stamp == "" }) {
+		return ""
+	}
+	return sqltext.Digest(shape.Identity, shape.Step.Spelling(), Definitions(shape.Columns), fmt.Sprint(shape.Files))
+}
+
+// Recall returns the extract that an earlier run left in staging, if it is of just the files that are asked for.
+func Recall(ctx context.Context, c *pg.Conn, req source.Request) (*Extract, error) {
+	listing := listingOf(req)
+	if listing == "" {
+		return nil, nil
+	}
+	found, err := pg.Structs[struct {
+		Token string
+		Was   remembered
+	}](ctx, c, "SELECT token, outcome FROM etl.extract WHERE step = $1 AND listing = $2", req.Shape.Step.Name, listing)
+	if err != nil || len(found) == 0 {
+		return nil, err
+	}
+	e := &Extract{Request: req, Digest: found[0].Was.Digest, token: found[0].Token}
+	e.Rows, e.Files = found[0].Was.Rows, found[0].Was.Files
+	if err := Hold(ctx, c, []*Extract{e}); Lost(err) != nil {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return e, nil
 }
 
 func (e *Extract) findGreatest(ctx context.Context, c *pg.Conn) error {

@@ -60,7 +60,7 @@ func (p *Plan) traceKey(ctx context.Context, c *pg.Conn) error {
 	}
 	single, filters := singleScan(natural)
 	p.estimate, p.single, p.oneToOne = natural.Rows, single, single && !filters
-	if p.Mode == project.Replace {
+	if p.Mode == project.Replace && (p.Delta == nil || p.Identity == nil) { // otherwise a later file may hold a newer version
 		return nil
 	}
 	pr := &probe{key: p.Key, constants: map[string]keyExpr{}}
@@ -103,7 +103,7 @@ func (p *Plan) traceKey(ctx context.Context, c *pg.Conn) error {
 	if err := p.checkTrace(local); err != nil {
 		return p.Step.Errorf("%w", err)
 	}
-	if p.Delta != nil {
+	if p.Delta != nil && len(local) > 0 {
 		grouped, _ := groups(natural, p.Delta.Step.Table)
 		p.planDelta(local, grouped && p.Step.Refs.Groups)
 	}
@@ -156,7 +156,7 @@ func (p *Plan) findOrigins(ctx context.Context, c *pg.Conn) error {
 					continue
 				}
 				p.origins[f.Name] = origin{shape.Step.Table, column.Name}
-				if shape.Cursor != nil && shape.Cursor.Column == column.Name && p.Table.Column(f.Name).TypeOID == f.DataTypeOID &&
+				if shape == p.Delta && shape.VersionColumn() == column.Name && p.Table.Column(f.Name).TypeOID == f.DataTypeOID &&
 					slices.Contains([]int32{-1, f.TypeModifier}, p.Table.Column(f.Name).Modifier) {
 					p.version = f.Name
 				}
@@ -282,7 +282,9 @@ func (p *Plan) checkTrace(local []string) error {
 		}
 	}
 	key := strings.Join(p.Key, ", ")
-	if p.Delta != nil && len(local) == 0 {
+	if p.Delta != nil && len(local) == 0 && p.Delta.Step.Kind == project.Files {
+		p.NeedsWhole = "a key can depend on the rows of any file"
+	} else if p.Delta != nil && len(local) == 0 {
 		return fmt.Errorf("%s holds only the rows that changed, but here a key (%s) can depend on rows of other keys, through an aggregate, ROLLUP, window, LIMIT or join, "+
 			"or does not come from that table: load the rows into a dwh table and compute this in a mart, choose a @key that the file groups by, or remove @cursor from %s",
 			p.Delta.Step.Name, key, p.Delta.Step.File.Path)
@@ -290,7 +292,7 @@ func (p *Plan) checkTrace(local []string) error {
 	if p.Step.Lookups == project.AsLoaded && len(p.traced) == 0 {
 		return fmt.Errorf(`@lookups = "as_loaded" needs a key that comes from the staging table, and (%s) does not`, key)
 	}
-	if len(p.traced) == len(p.Key) || p.oneRowPerKey || p.derived || p.Step.Deletes != project.Keep || len(p.traced) == 0 && p.oneToOne {
+	if len(p.traced) == len(p.Key) || p.oneRowPerKey || p.derived || p.Mode == project.Replace || p.Step.Deletes != project.Keep || len(p.traced) == 0 && p.oneToOne {
 		return nil
 	}
 	fix := "select the key from one staging table"
@@ -311,7 +313,13 @@ func (p *Plan) planDelta(local []string, grouped bool) {
 	plainParts := slices.DeleteFunc(slices.Clone(local), func(name string) bool { return !p.scans[0].exprs[name].plain })
 	by, _ := p.sourceColumns(plainParts)
 	all, _ := p.sourceColumns(local)
+	// Files and programs cannot be asked for the other rows of a key.
+	const ungathered = "the rows of one key may be anywhere in the source"
+	streamed := p.Delta.Step.Declares() && !slices.Contains(by, source.FileColumn)
 	switch {
+	case streamed && (!unique || grouped):
+		p.NeedsWhole = ungathered
+	case p.Delta.Step.Declares():
 	case len(by) > 0 && !p.Delta.Unique(by):
 		p.CompleteBy = by
 	case len(by) > 0, unique && !grouped && p.Delta.Unique(all):
@@ -331,12 +339,13 @@ func (p *Plan) planDelta(local []string, grouped bool) {
 	// language, are siblings. By any other, such as a serial number, they are versions.
 	columns, _ := p.sourceColumns(p.Key)
 	siblings := slices.Clone(p.Step.Siblings)
-	for _, sourceKey := range p.Delta.Uniques {
-		if !source.Contains(sourceKey, columns) && !slices.Equal(sourceKey, []string{p.Delta.Cursor.Column}) {
+	for _, sourceKey := range slices.Concat(p.Delta.Uniques, p.Delta.Declared) {
+		if !source.Contains(sourceKey, columns) && !slices.Equal(sourceKey, []string{p.Delta.VersionColumn()}) {
 			continue
 		}
+		p.versioned = p.versioned || source.Contains(columns, sourceKey)
 		for _, name := range sourceKey {
-			if tested := name != p.Delta.Cursor.Column && slices.Contains(p.tested, name); !slices.Contains(columns, name) && !tested {
+			if tested := name != p.Delta.VersionColumn() && slices.Contains(p.tested, name); !slices.Contains(columns, name) && !tested {
 				p.versioned = true
 			} else if tested && p.Step.Siblings == nil {
 				siblings = append(siblings, name)
@@ -349,4 +358,14 @@ func (p *Plan) planDelta(local []string, grouped bool) {
 	if p.Step.Siblings == nil && !p.versioned {
 		p.doubtful = slices.DeleteFunc(slices.Clone(p.selected), func(name string) bool { return slices.Contains(siblings, name) || slices.Contains(columns, name) })
 	}
+	if streamed && len(siblings)+len(p.doubtful) > 0 {
+		p.NeedsWhole = ungathered
+	}
+}
+
+// TracksVersions reports whether a later file's row replaces an earlier one's,
+// and whether the table itself shows which version it holds.
+func (p *Plan) TracksVersions() (replaces, shows bool) {
+	columns, _ := p.sourceColumns(p.traced)
+	return p.versionsBy != nil && !slices.Contains(columns, source.FileColumn), p.version != "" && p.Step.Deletes == project.Keep
 }

@@ -59,6 +59,9 @@ func (x *write) excused(ctx context.Context, e Excuses) (string, error) {
 	if e.Untouched && (e.InputsChanged || e.KeptEdit) {
 		return "true", nil
 	}
+	if x.delta != nil && x.Delta.Step.Kind == project.Files { // the ledger shows exactly whether anything is new
+		return "false", nil
+	}
 	conditions := []string{"false"}
 	if e.Untouched && x.Step.Deletes != project.Keep && x.delta != nil { // deleted at the source since
 		if conditions = append(conditions, op+" = "+opGone); x.RepeatedKeys {

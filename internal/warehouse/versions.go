@@ -93,7 +93,7 @@ func TableVersion(ctx context.Context, c *pg.Conn, table sqltext.Name, install b
 
 // Versions reads the version of each input. A step calls it before it reads
 // them, so a write in between shows as a change next time.
-func (in *Inputs) Versions(ctx context.Context, c *pg.Conn, extracts []*Extract, install bool) (map[string]string, error) {
+func (in *Inputs) Versions(ctx context.Context, c *pg.Conn, whole []*Extract, install bool) (map[string]string, error) {
 	versions := maps.Clone(in.Code)
 	settings, err := pg.Value[string](ctx, c, `SELECT concat_ws(' ', VARIADIC ARRAY(SELECT current_setting(name) FROM unnest($1::text[]) name))`,
 		[]string{"TimeZone", "DateStyle", "search_path", "lc_time", "lc_numeric", "lc_monetary", "default_text_search_config"})
@@ -101,10 +101,8 @@ func (in *Inputs) Versions(ctx context.Context, c *pg.Conn, extracts []*Extract,
 		return nil, err
 	}
 	versions["the server's settings"] = sqltext.Digest(settings)
-	for _, e := range extracts {
-		if !e.Shape.Step.IsDelta() {
-			versions[e.Table().String()] = e.Digest
-		}
+	for _, e := range whole {
+		versions[e.Table().String()] = e.Digest
 	}
 	for _, table := range in.Tables {
 		if table.Schema != string(project.Staging) {

@@ -28,6 +28,8 @@ type Load struct {
 	Edited bool
 	// Rekeyed means that the edit changed how the key is derived.
 	Rekeyed bool
+	// Doubt, if not nil, is the error to give if any stored row would change.
+	Doubt error
 	// NewSource means that stored cursor values came from another database.
 	NewSource bool
 	// Hidden are the tables whose postponed rows the file must not see.
@@ -97,7 +99,7 @@ func (w *Warehouse) Write(ctx context.Context, c *pg.Conn, l Load, commit func(R
 
 func (w *Warehouse) newWrite(c *pg.Conn, l Load) *write {
 	x := &write{Load: l, wh: w, main: c, side: c}
-	if i := slices.IndexFunc(l.Extracts, func(e *Extract) bool { return e.Shape.Step.IsDelta() }); i >= 0 {
+	if i := slices.IndexFunc(l.Extracts, func(e *Extract) bool { return l.Delta != nil && e.Shape.Step == l.Delta.Step }); i >= 0 {
 		x.delta = l.Extracts[i]
 	}
 	return x

@@ -63,7 +63,10 @@ CREATE TABLE etl.step_table (
 -- Unlogged like the staging tables, so that a crash empties both together.
 CREATE UNLOGGED TABLE etl.extract (
     step  text PRIMARY KEY,
-    token text NOT NULL
+    token text NOT NULL,
+    -- For all of a step's files: what they were, and what was read, so that it need not be read again.
+    listing text,
+    outcome jsonb
 );
 
 -- Which parameter values loaded a key, kept once a table has been loaded with several.
@@ -169,3 +172,28 @@ BEGIN
 EXCEPTION WHEN data_exception THEN
 END $$;
 -- +goose StatementEnd
+
+-- The files that a dwh table has loaded. It commits with the table's rows.
+CREATE TABLE etl.file_ledger (
+    project text NOT NULL,
+    step    text NOT NULL,
+    params  jsonb NOT NULL,
+    file    text NOT NULL,
+    size    bigint NOT NULL,
+    stamp   text NOT NULL,
+    digest  text NOT NULL,
+    PRIMARY KEY (project, step, params, file),
+    FOREIGN KEY (project, step, params) REFERENCES etl.step_state ON DELETE CASCADE DEFERRABLE INITIALLY DEFERRED
+);
+
+-- Rows of files that were set aside under @max_rejects.
+CREATE TABLE etl.rejects (
+    run_id      bigint NOT NULL REFERENCES etl.run_log ON DELETE CASCADE,
+    step        text NOT NULL,
+    file        text NOT NULL,
+    line        bigint NOT NULL,
+    column_name text,
+    error       text NOT NULL,
+    row_text    text NOT NULL,
+    PRIMARY KEY (run_id, step, file, line)
+);

@@ -9,7 +9,6 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"nightload/internal/pg"
-	"nightload/internal/project"
 	"nightload/internal/source"
 )
 
@@ -43,12 +42,12 @@ const tableSQL = `
 const withoutNUL = `replace(replace(replace(%s::text, '\\', chr(1)), '\u0000', ''), chr(1), '\\')::json`
 
 // Describe implements source.Source.
-func (s *Source) Describe(ctx context.Context, step *project.Step, params project.Params) (*source.Shape, error) {
-	q, err := source.Unbounded(step, params)
+func (s *Source) Describe(ctx context.Context, shape *source.Shape) error {
+	q, err := source.Unbounded(shape.Step, shape.Params)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	shape := &source.Shape{Step: step, Params: params, Format: "FORMAT binary"}
+	shape.Format = "FORMAT binary"
 	err = s.do(ctx, func(c *pg.Conn) error {
 		fields, err := c.Describe(ctx, q.Text)
 		if err != nil {
@@ -62,10 +61,7 @@ func (s *Source) Describe(ctx context.Context, step *project.Step, params projec
 		}
 		return describeKeys(ctx, c, shape, fields, q.Text)
 	})
-	if err != nil {
-		return nil, pg.Locate(err, q, advice)
-	}
-	return shape, nil
+	return pg.Locate(err, q, advice)
 }
 
 func describeColumns(ctx context.Context, c *pg.Conn, shape *source.Shape, fields []pgconn.FieldDescription) error {

@@ -33,7 +33,6 @@ func New(url string, o source.Options) (*Source, error) {
 }
 
 var dialect = source.Dialect{
-	Ident: sqltext.Ident,
 	Compare: func(column, op string, c *source.Cursor, value *big.Rat) string {
 		if c.IsTime() {
 			return column + " " + op + " " + sqltext.Literal(c.Format(value))

@@ -1,0 +1,1 @@
+SELECT id, subject, requester->>'email' AS requester, updated_at FROM staging.tickets;

@@ -1,0 +1,3 @@
+-- @to = "files"
+-- @file = "reports/unpaid.csv"
+SELECT order_id, due FROM marts.balances WHERE due > 0 ORDER BY order_id;

@@ -1,0 +1,3 @@
+-- @source = "shop"
+-- @cursor = "updated_at"
+SELECT id, total, is_gift, updated_at FROM orders;

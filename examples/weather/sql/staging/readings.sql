@@ -1,0 +1,3 @@
+-- @files = ":year/*.gz"
+-- @format = "lines"
+CREATE TABLE staging.readings (line text);

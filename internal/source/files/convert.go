@@ -1,0 +1,199 @@
+package files
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+
+	"nightload/internal/dates"
+	"nightload/internal/project"
+	"nightload/internal/source"
+)
+
+// spelling is how one file writes its dates and numbers, as far as is known.
+type spelling struct {
+	step    *project.Step
+	columns []source.Column
+	order   dates.Order
+	decimal byte // '.' or ','
+	// semicolons is set for a file whose delimiter leaves the comma free to be the decimal mark.
+	semicolons bool
+	// serials is set for a workbook, whose dates are counts of days, from1904 or from 1900.
+	serials, from1904 bool
+	// survey reads ahead until settled says so, calling learn.
+	survey   func(settled func() bool) error
+	surveyed bool // to the file's end
+}
+
+// ambiguity is a value that reads in two ways. It is never just a bad row.
+type ambiguity struct{ error }
+
+func newSpelling(step *project.Step, columns []source.Column) *spelling {
+	s := &spelling{step: step, columns: columns}
+	if step.DateOrder != project.Auto {
+		s.order = dates.Order(step.DateOrder)
+	}
+	if step.Decimal != project.Auto {
+		s.decimal = step.Decimal[0]
+	}
+	return s
+}
+
+// settle looks through the file for a value that shows how it is spelt.
+func (s *spelling) settle(settled func() bool) error {
+	if s.surveyed || settled() {
+		return nil
+	}
+	err := s.survey(settled)
+	s.surveyed = !settled()
+	return err
+}
+
+// learn takes what evidence a row gives.
+func (s *spelling) learn(fields []field) {
+	for i, f := range fields {
+		switch text, kind := trim(f.text), classify(s.columns[i].Type); {
+		case f.null || f.exact || len(text) == 0:
+		case s.order == "" && (kind == isDate || kind == isTimestamp || kind == isInstant):
+			if r, err := dates.Read(string(text), "", false, utc); err == nil {
+				s.order = r.Order
+			}
+		case s.decimal == 0 && (kind == isInteger || kind == isDecimalNumber || kind == isFloat):
+			s.decimal = readNumber(text).shows()
+		}
+	}
+}
+
+type class int
+
+const (
+	isOther class = iota // only the server can check it
+	isText
+	isInteger
+	isDecimalNumber
+	isFloat
+	isBool
+	isDate
+	isTimestamp
+	isInstant
+	isClock
+	isJSON
+	isUUID
+	isBytes
+)
+
+var (
+	typeModifiers = regexp.MustCompile(`\((\d+)(?:,(-?\d+))?\)`)
+	classes       = map[string]class{"text": isText, "character varying": isText, "character": isText, "bpchar": isText, "citext": isText,
+		"smallint": isInteger, "integer": isInteger, "bigint": isInteger, "numeric": isDecimalNumber, "real": isFloat, "double precision": isFloat,
+		"boolean": isBool, "date": isDate, "timestamp without time zone": isTimestamp, "timestamp with time zone": isInstant, "time without time zone": isClock,
+		"json": isJSON, "jsonb": isJSON, "uuid": isUUID, "bytea": isBytes}
+	uuidText    = regexp.MustCompile(`^\{?(?:[0-9A-Fa-f]{4}-?){7}[0-9A-Fa-f]{4}\}?$`)
+	nullMarkers = []string{"NULL", "null", "Null", `\N`, "NA", "N/A", "n/a", "#N/A", "None"}
+	booleans    = map[string]string{"t": "t", "true": "t", "y": "t", "yes": "t", "on": "t", "1": "t", "f": "f", "false": "f", "n": "f", "no": "f", "off": "f", "0": "f"}
+)
+
+func classify(sqlType string) class { return classes[typeModifiers.ReplaceAllString(sqlType, "")] }
+
+func trim(text []byte) []byte {
+	if n := len(text); n > 0 && text[0] > ' ' && text[n-1] > ' ' && text[0]|text[n-1] < utf8.RuneSelf {
+		return text
+	}
+	return bytes.TrimSpace(text)
+}
+
+// converter checks a field, and adds it to the row.
+type converter func(*source.TextWriter, *field) error
+
+func (s *spelling) converter(c source.Column) converter {
+	kind, convert := classify(c.Type), s.valueConverter(c)
+	return func(w *source.TextWriter, f *field) error {
+		null := f.null || s.step.Null != nil && (!f.quoted || kind != isText) && string(f.text) == *s.step.Null
+		if !null && kind != isText && kind != isBytes && (kind != isJSON || f.json == nil) {
+			// In a column that is not text, these can be nothing but NULL.
+			f.text = trim(f.text)
+			null = len(f.text) == 0 || kind != isOther && len(f.text) <= 4 && (f.text[0] > '9' || f.text[0] == '#') && slices.Contains(nullMarkers, string(f.text))
+		}
+		switch {
+		case !null:
+			return convert(w, f)
+		case c.NotNull:
+			return errors.New("the value is empty, but the column is NOT NULL")
+		}
+		w.Null()
+		return nil
+	}
+}
+
+func (s *spelling) valueConverter(c source.Column) converter {
+	var length, scale int
+	if m := typeModifiers.FindStringSubmatch(c.Type); m != nil {
+		length, _ = strconv.Atoi(m[1])
+		scale, _ = strconv.Atoi(m[2])
+	}
+	switch kind := classify(c.Type); kind {
+	case isInteger, isDecimalNumber, isFloat:
+		return s.numberConverter(c.Type, kind, length, scale)
+	case isDate, isTimestamp, isInstant, isClock:
+		return s.timeConverter(kind)
+	case isBool:
+		return func(w *source.TextWriter, f *field) error {
+			return plainIf(w, []byte(booleans[strings.ToLower(string(f.text))]), f, "true or false")
+		}
+	case isUUID:
+		return func(w *source.TextWriter, f *field) error { return plainIf(w, uuidText.Find(f.text), f, "a uuid") }
+	case isJSON:
+		return func(w *source.TextWriter, f *field) error { return writeJSON(w, f, c.Type == "jsonb") }
+	case isBytes:
+		return func(w *source.TextWriter, f *field) error {
+			if !f.binary && bytes.HasPrefix(f.text, []byte(`\x`)) {
+				return w.Text(f.text)
+			}
+			w.Bytes(f.text)
+			return nil
+		}
+	default:
+		return func(w *source.TextWriter, f *field) error {
+			if kind == isText && length > 0 && len(f.text) > length && utf8.RuneCount(bytes.TrimRight(f.text, " ")) > length {
+				return fmt.Errorf("%.60q is longer than %d characters", f.text, length)
+			}
+			return w.Text(f.text)
+		}
+	}
+}
+
+func plainIf(w *source.TextWriter, value []byte, f *field, wanted string) error {
+	if len(value) == 0 {
+		return fmt.Errorf("%.60q is not %s", f.text, wanted)
+	}
+	w.Plain(value)
+	return nil
+}
+
+func writeJSON(w *source.TextWriter, f *field, binary bool) error {
+	text := f.json
+	if text == nil {
+		if text = f.text; depth(text) > maxJSONDepth || !gjson.ValidBytes(text) {
+			return fmt.Errorf("%.60q is not JSON, or is nested more than %d deep", text, maxJSONDepth)
+		}
+	}
+	if nul := []byte(`\u0000`); binary && bytes.Contains(text, nul) {
+		pieces := bytes.Split(text, []byte(`\\`))
+		for i, piece := range pieces {
+			if pieces[i] = bytes.ReplaceAll(piece, nul, nil); len(pieces[i]) < len(piece) && !w.Clean {
+				return source.ErrNUL
+			} else if len(pieces[i]) < len(piece) {
+				w.Cleaned++
+			}
+		}
+		text = bytes.Join(pieces, []byte(`\\`))
+	}
+	return w.Text(text)
+}

@@ -1,0 +1,164 @@
+package files
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"math/big"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"nightload/internal/source"
+)
+
+// scanPlain measures a number that is only a minus, digits and a point.
+func scanPlain(text []byte) (whole, fraction int, ok bool) {
+	point := -1
+	if len(text) > 0 && text[0] == '-' {
+		text = text[1:]
+	}
+	for i, c := range text {
+		if c == '.' && point < 0 {
+			point = i
+		} else if c < '0' || c > '9' {
+			return 0, 0, false
+		}
+	}
+	if point < 0 {
+		return len(text), 0, len(text) > 0
+	}
+	return point, len(text) - point - 1, point > 0 && point < len(text)-1
+}
+
+var scientific = regexp.MustCompile(`^-?\d+(\.\d+)?[eE][-+]?\d{1,3}$`)
+
+func isPlainNumber(text []byte) bool {
+	_, _, ok := scanPlain(text)
+	return ok || scientific.Match(text)
+}
+
+// number is a number as written, taken apart.
+type number struct {
+	negative bool
+	body     string // digits, points and commas; other group marks are '_'
+	exponent string
+}
+
+var (
+	numberMarks = strings.NewReplacer("\u2212", "-", " ", "_", "\u00a0", "_", "\u202f", "_", "\u2009", "_", "'", "_", "\u2019", "_", "$", "", "€", "", "£", "", "¥", "", "₹", "")
+	numberParts = regexp.MustCompile(`^(\()?_*([-+])?_*([0-9.,](?:[0-9.,_]*[0-9.,])?)([eE][-+]?[0-9]{1,3})?_*([-)])?$`)
+	// Groups of three digits, or of two in the Indian way.
+	groupedDigits = regexp.MustCompile(`^(?:[0-9]*|[1-9][0-9]{0,2}(?:_[0-9]{3})+|[1-9][0-9]?(?:_[0-9]{2})+_[0-9]{3})$`)
+)
+
+func readNumber(text []byte) number {
+	m := numberParts.FindStringSubmatch(numberMarks.Replace(string(text)))
+	if m == nil || (m[1] == "(") != (m[5] == ")") || m[2] != "" && m[5] != "" {
+		return number{}
+	}
+	return number{m[2] == "-" || m[5] != "", m[3], m[4]}
+}
+
+// with spells the number plainly, given its decimal mark. It is empty if it cannot have that one.
+func (n number) with(decimal byte) string {
+	whole, fraction, _ := strings.Cut(n.body, string(decimal))
+	whole = strings.ReplaceAll(whole, string('.'+','-decimal), "_")
+	if !groupedDigits.MatchString(whole) || strings.Trim(fraction, "0123456789") != "" || strings.ContainsAny(fraction, "._,") || whole+fraction == "" {
+		return ""
+	}
+	return map[bool]string{true: "-"}[n.negative] + strings.TrimSuffix(cmp.Or(strings.ReplaceAll(whole, "_", ""), "0")+"."+fraction, ".") + n.exponent
+}
+
+// shows is the decimal mark if the number can have only one, and otherwise 0.
+func (n number) shows() byte {
+	if point := n.with('.') != ""; point != (n.with(',') != "") {
+		return map[bool]byte{true: '.', false: ','}[point]
+	}
+	return 0
+}
+
+// plainNumber spells a field's number as SQL does, settling the file's decimal mark if it must.
+func (s *spelling) plainNumber(f *field, kind class) ([]byte, error) {
+	whole, fraction, plain := scanPlain(f.text)
+	switch {
+	case f.exact, plain && (fraction == 0 || s.decimal == '.'):
+		return f.text, nil
+	case plain && s.decimal == 0 && (fraction != 3 || whole > 3):
+		s.decimal = '.'
+		return f.text, nil
+	case kind != isInteger && slices.Contains([]string{"nan", "inf", "infinity"}, strings.ToLower(strings.TrimLeft(string(f.text), "+-"))):
+		return f.text, nil
+	}
+	n := readNumber(f.text)
+	point, comma := n.with('.'), n.with(',')
+	if s.decimal == 0 {
+		s.decimal = n.shows()
+	}
+	if s.decimal == 0 && point != comma {
+		if err := s.settle(func() bool { return s.decimal != 0 }); err != nil {
+			return nil, ambiguity{err}
+		}
+		// With nothing against it, SQL's own spelling means what it does in SQL, and an integer has no decimals.
+		if s.decimal == 0 && (plain && !s.semicolons || kind == isInteger && !s.semicolons) {
+			return []byte(point), nil
+		} else if s.decimal == 0 {
+			return nil, ambiguity{fmt.Errorf(`%q could be %s or %s, and no other value in the file shows which: set @decimal = "." or @decimal = ","`, f.text, point, comma)}
+		}
+	}
+	switch value := map[bool]string{true: comma, false: point}[s.decimal == ',']; {
+	case value != "":
+		return []byte(value), nil
+	case point+comma != "":
+		return nil, fmt.Errorf("%q is not spelt like the file's other numbers, whose decimal mark is %q", f.text, s.decimal)
+	}
+	return nil, fmt.Errorf("%.60q is not a number", f.text)
+}
+
+func (s *spelling) numberConverter(sqlType string, kind class, precision, scale int) converter {
+	bits := map[string]int{"smallint": 16, "integer": 32, "bigint": 64, "real": 32, "double precision": 64}[sqlType]
+	safeDigits := map[string]int{"smallint": 4, "integer": 9, "bigint": 18, "real": 30, "double precision": 30, "numeric": 1000}[sqlType] + max(0, precision-scale-1)
+	return func(w *source.TextWriter, f *field) error {
+		text, err := s.plainNumber(f, kind)
+		if err != nil {
+			return err
+		}
+		whole, fraction, plain := scanPlain(text)
+		if plain && whole <= safeDigits && (fraction == 0 || kind != isInteger && fraction <= 30) {
+			w.Plain(text)
+			return nil
+		}
+		switch kind {
+		case isInteger:
+			if plain && fraction > 0 { // 12.0
+				text = bytes.TrimSuffix(bytes.TrimRight(text, "0"), []byte("."))
+			}
+			_, err = strconv.ParseInt(string(text), 10, bits)
+		case isFloat:
+			_, err = strconv.ParseFloat(string(text), bits)
+		default:
+			err = fitsNumeric(text, precision, scale)
+		}
+		if err != nil {
+			return fmt.Errorf("%.60q is not a value of type %s", f.text, sqlType)
+		}
+		w.Plain(text)
+		return nil
+	}
+}
+
+func fitsNumeric(text []byte, precision, scale int) error {
+	if !isPlainNumber(text) || len(text) > 16000 {
+		if word := strings.ToLower(string(text)); word == "nan" || precision == 0 && strings.Contains(word, "inf") {
+			return nil
+		}
+		return strconv.ErrSyntax
+	}
+	value, _ := new(big.Rat).SetString(string(text))
+	whole, _, _ := strings.Cut(value.Abs(value).FloatString(max(0, scale)), ".")
+	if precision > 0 && len(strings.TrimLeft(whole, "0")) > precision-scale {
+		return strconv.ErrRange
+	}
+	return nil
+}

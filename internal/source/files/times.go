@@ -1,0 +1,101 @@
+package files
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
+	"nightload/internal/dates"
+	"nightload/internal/project"
+	"nightload/internal/source"
+)
+
+var utc = time.UTC
+
+func twoDigits(text []byte, below byte) bool {
+	return text[0]-'0' <= 9 && text[1]-'0' <= 9 && (text[0]-'0')*10+text[1]-'0' < below
+}
+
+// isISO reports whether text is a value of the class as PostgreSQL prints it, which then needs no reading.
+func isISO(text []byte, kind class) bool {
+	if !source.IsDate(text) || len(text) == 10 || kind == isDate {
+		return len(text) == 10 && source.IsDate(text)
+	}
+	if len(text) < 19 || text[10] != ' ' && text[10] != 'T' || text[13] != ':' || text[16] != ':' ||
+		!twoDigits(text[11:], 24) || !twoDigits(text[14:], 60) || !twoDigits(text[17:], 60) {
+		return false
+	}
+	rest := text[19:]
+	if len(rest) > 1 && rest[0] == '.' {
+		for rest = rest[1:]; len(rest) > 0 && rest[0]-'0' <= 9 && len(text) < 40; {
+			rest = rest[1:]
+		}
+	}
+	if len(rest) == 0 || len(rest) == 1 && rest[0] == 'Z' {
+		return true
+	}
+	return kind == isInstant && (rest[0] == '+' || rest[0] == '-') && (len(rest) == 3 || len(rest) == 6 && rest[3] == ':' && twoDigits(rest[4:], 60)) && twoDigits(rest[1:], 16)
+}
+
+func (s *spelling) timeConverter(kind class) converter {
+	layout := map[class]string{isDate: time.DateOnly, isClock: "15:04:05.999999"}[kind]
+	if layout == "" {
+		layout = "2006-01-02 15:04:05.999999999"
+	}
+	return func(w *source.TextWriter, f *field) error {
+		if kind != isClock && (isISO(f.text, kind) || string(f.text) == "infinity" || string(f.text) == "-infinity") {
+			w.Plain(f.text)
+			return nil
+		}
+		t, err := s.readTime(f, kind)
+		if err != nil {
+			return err
+		}
+		if hour, minute, second := t.Clock(); kind == isDate && hour+minute+second > 0 {
+			return fmt.Errorf("%q has a time of day, but the column is a date", f.text)
+		}
+		if t.Zoned && kind != isDate { // in a column without a zone it is kept as UTC, rather than lose its offset
+			w.Line = append(t.UTC().AppendFormat(w.Line, layout), "+00\t"...)
+		} else {
+			w.Line = append(t.AppendFormat(w.Line, layout), '\t')
+		}
+		return nil
+	}
+}
+
+func (s *spelling) readTime(f *field, kind class) (dates.Reading, error) {
+	text := string(f.text)
+	if days, err := strconv.ParseFloat(text, 64); s.serials && err == nil && days >= 0 && days < 2958466 {
+		epoch := time.Date(1899, 12, 30, 0, 0, 0, 0, utc)
+		if s.from1904 {
+			epoch = time.Date(1904, 1, 1, 0, 0, 0, 0, utc)
+		} else if days < 60 { // Excel has a 29 February 1900
+			epoch = epoch.AddDate(0, 0, 1)
+		}
+		return dates.Reading{Time: time.UnixMilli(epoch.UnixMilli() + int64(math.Round(days*86400e3))).UTC()}, nil
+	}
+	if kind == isClock {
+		t, zoned, ok := dates.Clock(text)
+		if !ok {
+			return dates.Reading{}, fmt.Errorf("%.60q is not a time such as 14:05:00", text)
+		}
+		return dates.Reading{Time: t, Zoned: zoned}, nil
+	}
+	declared := s.step.DateOrder != project.Auto
+	t, err := dates.Read(text, s.order, declared, utc)
+	if _, unsure := errors.AsType[*dates.AmbiguousError](err); unsure {
+		if err := s.settle(func() bool { return s.order != "" }); err != nil {
+			return t, ambiguity{err}
+		}
+		t, err = dates.Read(text, s.order, declared, utc)
+	}
+	if _, unsure := errors.AsType[*dates.AmbiguousError](err); unsure {
+		return t, ambiguity{fmt.Errorf(`%w, and no other value in the file shows which: set @date_order to "dmy", "mdy" or "ymd"`, err)}
+	}
+	if s.order == "" && err == nil {
+		s.order = t.Order
+	}
+	return t, err
+}

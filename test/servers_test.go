@@ -1,0 +1,141 @@
+package test
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/user"
+	"strings"
+	"testing"
+
+	_ "github.com/go-sql-driver/mysql"
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/credentials"
+	_ "modernc.org/sqlite"
+)
+
+// program finds a server program. One that is missing fails the test.
+func program(t *testing.T, candidates ...string) string {
+	t.Helper()
+	for _, name := range candidates {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	t.Fatalf(`%s is not installed: "make test" installs it`, candidates[0])
+	return ""
+}
+
+// otherDB is a MariaDB or SQLite source.
+type otherDB struct {
+	*sql.DB
+	t   *testing.T
+	url string // for a role that can only read
+}
+
+func (d otherDB) do(statements string) {
+	d.t.Helper()
+	if _, err := d.Exec(statements); err != nil {
+		d.t.Fatalf("%s: %v", statements, err)
+	}
+}
+
+func openOther(t *testing.T, driver, dsn, url string) otherDB {
+	t.Helper()
+	db, err := sql.Open(driver, dsn)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = db.Close() })
+	return otherDB{db, t, url}
+}
+
+func startMariaDB(t *testing.T) otherDB {
+	t.Helper()
+	dir, port := fmt.Sprint(scratch, "/maria", serial.Add(1)), freePort(t)
+	me, _ := user.Current()
+	options := []string{"--no-defaults", "--user=" + me.Username, "--datadir=" + dir, "--innodb-log-file-size=8M", "--innodb-flush-log-at-trx-commit=0"}
+	command(t, program(t, "mariadb-install-db"), append(options, "--skip-test-db", "--auth-root-authentication-method=normal")...)
+	daemon(t, "unix", dir+"/socket", exec.Command(program(t, "mariadbd", "/usr/sbin/mariadbd"),
+		append(options, "--socket="+dir+"/socket", "--bind-address=127.0.0.1", "--port="+port, "--default-time-zone=-05:00", "--skip-name-resolve")...))
+	openOther(t, "mysql", "root@unix("+dir+"/socket)/?multiStatements=true", "").
+		do("CREATE DATABASE shop CHARACTER SET utf8mb4; CREATE USER reader IDENTIFIED BY 'p@ss/w'; GRANT SELECT ON shop.* TO reader")
+	return openOther(t, "mysql", "root@unix("+dir+"/socket)/shop?multiStatements=true&sql_mode=''&time_zone='%2B00:00'", "mysql://reader:p%40ss%2Fw@127.0.0.1:"+port+"/shop")
+}
+
+func newSQLite(t *testing.T) otherDB {
+	t.Helper()
+	path := t.TempDir() + "/it's #1.db"
+	return openOther(t, "sqlite", "file:"+strings.ReplaceAll(path, "#", "%23"), "sqlite:"+path)
+}
+
+// store is a location that a test can write to behind the program's back.
+type store struct {
+	config string // the lines of its [sources] entry
+	env    []string
+	put    func(name, text string)
+	remove func(name string)
+}
+
+func folderStore(t *testing.T, config func(dir string) string) store {
+	t.Helper()
+	files := &world{t: t, dir: t.TempDir()}
+	return store{config: config(files.dir), put: files.write, remove: func(name string) { _ = os.Remove(files.dir + "/" + name) }}
+}
+
+func localStore(t *testing.T) store {
+	t.Helper()
+	return folderStore(t, func(dir string) string { return "url = 'file:" + dir + "'" })
+}
+
+func sftpStore(t *testing.T) store {
+	t.Helper()
+	ssh := startSSH(t)
+	return folderStore(t, func(dir string) string {
+		return fmt.Sprintf("url = 'sftp://127.0.0.1:%s%s'\nkey = '%s/key'\nknown_hosts = '${KNOWN_HOSTS:-%[3]s/known_hosts}'", ssh.port, dir, ssh.dir)
+	})
+}
+
+func s3Store(t *testing.T) store {
+	t.Helper()
+	files, address := &world{t: t, dir: t.TempDir()}, "127.0.0.1:"+freePort(t)
+	files.write("s3.json", `{"identities": [{"name": "test", "credentials": [{"accessKey": "id", "secretKey": "secret"}], "actions": ["Admin", "Read", "List", "Write"]}]}`)
+	weed := program(t, "weed", "../bin/seaweedfs/bin/weed")
+	args := []string{"server", "-dir=" + files.dir, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3", "-s3.config=" + files.dir + "/s3.json", "-s3.port=" + address[len("127.0.0.1:"):],
+		"-master.volumeSizeLimitMB=64", "-volume.max=100", "-volume.minFreeSpace=0", "-master.peers=none", "-master.telemetry=false", "-s3.port.iceberg=0"}
+	for _, port := range []string{"master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc", "s3.port.grpc"} {
+		args = append(args, "-"+port+"="+freePort(t))
+	}
+	daemon(t, "tcp", address, exec.Command(weed, args...))
+	ctx := context.Background()
+	client, err := minio.New(address, &minio.Options{Creds: credentials.NewStaticV4("id", "secret", "")})
+	if err != nil {
+		t.Fatal(err)
+	}
+	eventually(t, "the bucket", func() bool { return client.MakeBucket(ctx, "drop", minio.MakeBucketOptions{}) == nil })
+	return store{
+		config: "url = 's3://drop/in?endpoint=http://" + address + "'",
+		env:    []string{"AWS_ACCESS_KEY_ID=id", "AWS_SECRET_ACCESS_KEY=secret", "AWS_SESSION_TOKEN=", "AWS_EC2_METADATA_DISABLED=true"},
+		put: func(name, text string) {
+			if _, err := client.PutObject(ctx, "drop", "in/"+name, strings.NewReader(text), int64(len(text)), minio.PutObjectOptions{}); err != nil {
+				t.Fatal(err)
+			}
+		},
+		remove: func(name string) { _ = client.RemoveObject(ctx, "drop", "in/"+name, minio.RemoveObjectOptions{}) },
+	}
+}
+
+// useSource points the project at another source.
+func (w *world) useSource(config string, env ...string) {
+	w.write("config.toml", "name = 'test'\nwarehouse.url = '${WH}'\n[sources.src]\n"+config)
+	w.env = append(w.env, env...)
+}
+
+// says runs the program, and expects a status and some text.
+func (w *world) says(status int, want string, args ...string) {
+	if out := w.expect(status, w.start(args...)); !strings.Contains(out, want) {
+		w.t.Fatalf("%s does not say %q:\n%s", args, want, out)
+	}
+}
