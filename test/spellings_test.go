@@ -93,6 +93,7 @@ func TestBadFilesSayWhereAndWhy(t *testing.T) {
 		`a.csv:3: column paid_on: "04/23/2026" is not in the order of the other dates`:                                                         {"a.csv", "", header + "1,23/04/2026,,\n2,04/23/2026,,\n"},
 
 		"a.csv:4: the row has 5 fields, but there should be 4":       {"a.csv", "", header + "1,,,\"a\nb\"\n2,,1,5,\n"},
+		"a.csv: the file is empty":                                   {"a.csv", "", ""},
 		"a.csv:2: the row has 3 fields":                              {"a.csv", "", header + "1,,\n"},
 		"a.csv:2: a quote is never closed":                           {"a.csv", "-- @max_rejects = 9", header + "1,,,\"a\n2,,,b\n"},
 		"a.csv:2: the row is longer than 16 MB":                      {"a.csv", "", header + "1,,,\"" + strings.Repeat("abcdefg\n", 3<<20)},

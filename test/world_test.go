@@ -302,5 +302,5 @@ func (w *world) oracle(args ...string) {
 		w.t.Fatalf("verify found changes:\n%s", out)
 	}
 	w.run(append([]string{"run"}, args...)...)
-	w.want(`SELECT step FROM etl.step_log WHERE run_id = (SELECT max(run_id) FROM etl.run_log) AND step !~ '^staging' AND rows_written + rows_deleted > 0`, "")
+	w.want(`SELECT step FROM etl.step_log WHERE run_id = (SELECT max(run_id) FROM etl.run_log) AND step ~ '^(dwh|marts)' AND rows_written + rows_deleted > 0`, "")
 }

@@ -59,6 +59,13 @@ func (c *Cluster) command(bin, program, data string, args ...string) (*exec.Cmd,
 			inherited, home = []*os.File{dir}, "/proc/self/fd/3"
 		}
 	}
+	// The server outlives its caller, and must not keep what that inherited, such as the lock of a cron job's flock.
+	open, _ := os.ReadDir("/dev/fd")
+	for _, entry := range open {
+		if fd, _ := strconv.Atoi(entry.Name()); fd > 2 {
+			syscall.CloseOnExec(fd)
+		}
+	}
 	cmd := exec.Command(filepath.Join(bin, program), append([]string{"-D", filepath.Join(home, data)}, args...)...)
 	cmd.Dir, cmd.ExtraFiles = "/", inherited
 	cmd.Env = []string{"LC_ALL=C", "TZ=UTC", "PATH=" + os.Getenv("PATH")} // none of the caller's secrets

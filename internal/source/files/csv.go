@@ -37,7 +37,9 @@ func openCSV(text *lineReader, step *project.Step, wanted *[]string, s *spelling
 	}
 	var err error
 	if r.hasHeader {
-		err = r.findHeader(delimiters, wanted)
+		if err = r.findHeader(delimiters, wanted); err == nil && r.header.names == nil && step.Kind == project.Files {
+			err = errors.New("the file is empty, without even a header, as a failed export leaves it: deliver it again, or remove it")
+		}
 	} else {
 		r.findDelimiter(delimiters, *wanted)
 	}

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/width"
+
 	"nightload/internal/source"
 )
 
@@ -54,7 +56,7 @@ var (
 )
 
 func readNumber(text []byte) number {
-	m := numberParts.FindStringSubmatch(numberMarks.Replace(string(text)))
+	m := numberParts.FindStringSubmatch(numberMarks.Replace(width.Fold.String(string(text))))
 	if m == nil || (m[1] == "(") != (m[5] == ")") || m[2] != "" && m[5] != "" {
 		return number{}
 	}
