@@ -76,6 +76,15 @@ SELECT grp, count(*) AS n FROM staging.by_time GROUP BY 1;
 		w.want(stepSQL("staging.by_id", "rows_read"), "1")
 	})
 
+	t.Run("add", func(t *testing.T) {
+		w := newWorld(t, "", shared, shared)
+		w.useSource("url = '" + db.url + "'")
+		db.do("CREATE TABLE Stock (`Key` int PRIMARY KEY, Price decimal(8,2) NOT NULL, Seen timestamp DEFAULT now() ON UPDATE now()); INSERT INTO Stock (`Key`, Price) VALUES (1, 2)")
+		w.says(0, "key key; cursor seen", "add", "src", "stock")
+		w.run("run")
+		w.want("SELECT key, price, pg_typeof(seen) FROM dwh.stock", "1|2.00|timestamp with time zone")
+	})
+
 	t.Run("the example", func(t *testing.T) {
 		w := exampleWorld(t, "shop")
 		db.do(command(t, w.dir+"/generate.sh"))

@@ -66,7 +66,7 @@ func startSSH(t *testing.T) sshServer {
 func linuxOnly(t *testing.T) {
 	t.Helper()
 	if runtime.GOOS != "linux" {
-		t.Skip("this is deployed to Linux only")
+		t.Skip("this needs Linux")
 	}
 }
 

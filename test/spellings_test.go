@@ -89,11 +89,13 @@ func TestBadFilesSayWhereAndWhy(t *testing.T) {
 	cases := map[string]fileCase{
 		`a.csv:2: column paid_on: "03/04/2026" could be 2026-04-03 or 2026-03-04, and no other value in the file shows which: set @date_order`: {"a.csv", "-- @max_rejects = 9", header + "1,03/04/2026,1,\n"},
 		`a.csv:2: column amount: "1,234" could be 1234 or 1.234, and no other value in the file shows which: set @decimal`:                     {"a.csv", "", header + "1,,\"1,234\",\n"},
-		`a.csv:3: column amount: "1,5" is not spelt like the file's other numbers`:                                                             {"a.csv", "", header + "1,,1.5,\n2,,\"1,5\",\n"},
+		`a.csv:3: column amount: "1,5" is not spelt like the column's other numbers`:                                                           {"a.csv", "", header + "1,,1.5,\n2,,\"1,5\",\n"},
 		`a.csv:3: column paid_on: "04/23/2026" is not in the order of the other dates`:                                                         {"a.csv", "", header + "1,23/04/2026,,\n2,04/23/2026,,\n"},
 
 		"a.csv:4: the row has 5 fields, but there should be 4":       {"a.csv", "", header + "1,,,\"a\nb\"\n2,,1,5,\n"},
 		"a.csv: the file is empty":                                   {"a.csv", "", ""},
+		`column id: "1.000" could be 1.000 or 1000`:                  {"a.csv", "", header + "1.000,,,\n"},
+		`column amount: "45.123" could be`:                           {"a.csv", "", header + "\"1,0\",,45.123,\n"},
 		"a.csv:2: the row has 3 fields":                              {"a.csv", "", header + "1,,\n"},
 		"a.csv:2: a quote is never closed":                           {"a.csv", "-- @max_rejects = 9", header + "1,,,\"a\n2,,,b\n"},
 		"a.csv:2: the row is longer than 16 MB":                      {"a.csv", "", header + "1,,,\"" + strings.Repeat("abcdefg\n", 3<<20)},

@@ -1,31 +1,96 @@
 package cli
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"nightload/internal/loader"
+	"nightload/internal/migrate"
 	"nightload/internal/project"
 )
 
+// withTrial reads a project as far as it can be read, and calls fn unless its servers cannot even be named.
+func (a *app) withTrial(ctx context.Context, c *call, fn func(*loader.Loader, *loader.Request) error) error {
+	p, err := project.LoadConfig(a.config)
+	if err = errors.Join(err, c.parseParams()); err != nil {
+		return err
+	}
+	req, faults := loader.CheckFiles(p, c.Params)
+	if _, err := migrate.ReadFiles(p); fn != nil && err == nil && loader.CheckURLs(p) == nil {
+		faults = errors.Join(faults, connected(ctx, p, func(l *loader.Loader) error { return fn(l, req) }))
+	}
+	return project.Invalid(faults)
+}
+
 func (a *app) checkCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	var c call
+	var offline bool
+	cmd := a.reports(&cobra.Command{
 		Use:   "check",
-		Short: "Validate the project, changing nothing",
+		Short: "Try every file against the servers, changing nothing",
 		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			p, err := project.Load(a.config)
-			if err != nil {
-				return err
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			online := func(l *loader.Loader, req *loader.Request) error { return l.Check(cmd.Context(), req) }
+			if offline {
+				online = nil
 			}
-			if _, err := loader.Validate(p, loader.Options{OptionalParams: true}); err != nil {
-				return err
+			err := a.withTrial(cmd.Context(), &c, online)
+			problems := []string{}
+			for line := range strings.Lines(fmt.Sprint(err)) {
+				if line = strings.TrimSuffix(line, "\n"); err != nil && len(problems) > 0 && strings.TrimLeft(line, " \t") != line {
+					problems[len(problems)-1] += "\n" + line
+				} else if err != nil {
+					problems = append(problems, line)
+				}
 			}
-			fmt.Println("the files are in order")
-			return nil
+			switch {
+			case a.json:
+				return errors.Join(err, printJSON(map[string]any{"problems": problems}))
+			case err == nil:
+				fmt.Println("no problems found")
+			case len(problems) > 1:
+				err = fmt.Errorf("%w\n%d problems", err, len(problems))
+			}
+			return err
+		},
+	})
+	paramFlag(cmd, &c)
+	cmd.Flags().BoolVar(&offline, "offline", false, "check only the files, connecting to nothing")
+	return cmd
+}
+
+func (a *app) draftCommand() *cobra.Command {
+	var c call
+	cmd := &cobra.Command{
+		Use:   "draft [NAME]",
+		Short: "Write the migration that the dwh files need",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.withTrial(cmd.Context(), &c, func(l *loader.Loader, req *loader.Request) error {
+				l.Events.Notice = func(step, text string) { fmt.Println(plain(step + ": " + text)) }
+				m, err := l.Draft(cmd.Context(), req)
+				if err != nil {
+					return err
+				}
+				up, down := m.Sections()
+				if len(m.Up) == 0 {
+					fmt.Print("the tables hold what their files give\n", plain(up))
+					return nil
+				}
+				if len(args) == 0 {
+					args = []string{"draft"}
+				}
+				path, err := migrate.Create(l.Project, strings.Join(args, " "), up, down)
+				if err == nil {
+					fmt.Printf("created %s; read it before the next run:\n\n%s", path, plain(up))
+				}
+				return err
+			})
 		},
 	}
-	cmd.Flags().Bool("offline", false, "check only the files, connecting to nothing")
+	paramFlag(cmd, &c)
 	return cmd
 }

@@ -63,7 +63,7 @@ func Main() int {
 
 func (a *app) commands() []*cobra.Command {
 	return []*cobra.Command{a.runCommand(), a.backfillCommand(), a.serveCommand(), a.verifyCommand(), a.statusCommand(), a.logCommand(), a.migrateCommand(), a.watermarkCommand(),
-		a.checkCommand(), a.initCommand(), a.shellCommand(), a.downCommand()}
+		a.checkCommand(), a.explainCommand(), a.previewCommand(), a.drawCommand(), a.initCommand(), a.addCommand(), a.shellCommand(), a.downCommand()}
 }
 
 func exitStatus(err error) int {

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -49,24 +48,6 @@ func printTable(headings []string, rows [][]string) {
 		}
 		fmt.Println(strings.TrimRight(line.String(), " "))
 	}
-}
-
-func count(n int64) string {
-	text := strconv.FormatInt(n, 10)
-	for i := len(text) - 3; i > 0; i -= 3 {
-		text = text[:i] + "," + text[i:]
-	}
-	return text
-}
-
-func seconds(s float64) string {
-	switch {
-	case s < 10:
-		return fmt.Sprintf("%.2fs", s)
-	case s < 100:
-		return fmt.Sprintf("%.1fs", s)
-	}
-	return (time.Duration(s) * time.Second).String()
 }
 
 func moment(t *time.Time) string {

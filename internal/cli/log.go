@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"nightload/internal/etl"
+	"nightload/internal/human"
 	"nightload/internal/loader"
 	"nightload/internal/pg"
 	"nightload/internal/project"
@@ -65,7 +66,7 @@ func (a *app) printRuns(runs []etl.RunRecord) error {
 	}
 	var rows [][]string
 	for _, r := range runs {
-		rows = append(rows, []string{fmt.Sprint(r.ID), moment(&r.StartedAt), r.Kind, r.Job, string(r.Status), seconds(r.Seconds), r.Params.String()})
+		rows = append(rows, []string{fmt.Sprint(r.ID), moment(&r.StartedAt), r.Kind, r.Job, string(r.Status), human.Seconds(r.Seconds), r.Params.String()})
 	}
 	printTable([]string{">RUN", "STARTED", "KIND", "JOB", "STATUS", ">TIME", "PARAMS"}, rows)
 	return nil
@@ -85,7 +86,7 @@ func (a *app) printRun(ctx context.Context, c *pg.Conn, run etl.RunRecord) error
 			title += " " + part
 		}
 	}
-	fmt.Printf("%s) %s, started %s, %s\n\n", plain(title), run.Status, moment(&run.StartedAt), seconds(run.Seconds))
+	fmt.Printf("%s) %s, started %s, %s\n\n", plain(title), run.Status, moment(&run.StartedAt), human.Seconds(run.Seconds))
 	var rows [][]string
 	for _, s := range steps {
 		note := ""
@@ -94,7 +95,7 @@ func (a *app) printRun(ctx context.Context, c *pg.Conn, run etl.RunRecord) error
 				note = text
 			}
 		}
-		rows = append(rows, []string{s.Step, string(s.Status), seconds(s.Seconds), count(s.Read), count(s.Deleted), count(s.Written), note})
+		rows = append(rows, []string{s.Step, string(s.Status), human.Seconds(s.Seconds), human.Count(s.Read), human.Count(s.Deleted), human.Count(s.Written), note})
 	}
 	printTable([]string{"STEP", "STATUS", ">TIME", ">READ", ">DELETED", ">WRITTEN", "NOTE"}, rows)
 	explained := false

@@ -38,6 +38,7 @@ func (a *app) migrateCommand() *cobra.Command {
 		sub("down", "Undo the last migration", true, migrateDown),
 		sub("accept", "Record edited or deleted migrations as they now are, running nothing", true, migrateAccept),
 		a.reports(sub("status", "List the migrations and verify what they made", false, a.migrateStatus)),
+		a.draftCommand(),
 		&cobra.Command{Use: "create NAME", Short: "Start a new migration", Args: cobra.MinimumNArgs(1), RunE: a.migrateCreate},
 	)
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"nightload/internal/etl"
+	"nightload/internal/human"
 	"nightload/internal/loader"
 	"nightload/internal/project"
 )
@@ -79,9 +80,9 @@ func (p *progress) print(fn func()) {
 	columns, lines, _ := term.GetSize(int(p.out.Fd()))
 	for _, s := range p.running[:min(len(p.running), max(1, lines-2))] {
 		elapsed := time.Since(s.since).Seconds()
-		line := fmt.Sprintf("%-11s %-*s %8s", "running", p.width, s.name, seconds(elapsed))
+		line := fmt.Sprintf("%-11s %-*s %8s", "running", p.width, s.name, human.Seconds(elapsed))
 		if rows := s.rows.Load(); rows > 0 {
-			line += fmt.Sprintf("  %s rows, %s rows/s", count(rows), count(int64(float64(rows)/elapsed)))
+			line += fmt.Sprintf("  %s rows, %s rows/s", human.Count(rows), human.Count(int64(float64(rows)/elapsed)))
 		}
 		fmt.Fprintf(p.out, "%.*s\n", max(20, columns-1), plain(line))
 		p.drawn++
@@ -102,7 +103,7 @@ func (p *progress) finished(s etl.StepRecord) {
 			return
 		}
 		colour := map[etl.Status]int{etl.OK: 32, etl.Skipped: 2, etl.Failed: 31, etl.Interrupted: 31}[s.Status]
-		line := fmt.Sprintf("%-*s %8s  %s", p.width, s.Step, seconds(s.Seconds), outcome(s))
+		line := fmt.Sprintf("%-*s %8s  %s", p.width, s.Step, human.Seconds(s.Seconds), outcome(s))
 		fmt.Fprintln(p.out, p.paint(string(s.Status), colour), strings.TrimRight(plain(line), " "))
 		if s.Error != "" {
 			fmt.Fprintln(os.Stderr, indent(s.Error))
@@ -124,12 +125,12 @@ func outcome(s etl.StepRecord) string {
 	switch {
 	case s.Status != etl.OK || s.Step == "migrate" || layer == string(project.Checks):
 	case s.Detail["comparison"] != nil:
-		parts = append(parts, count(s.Read)+" rows")
+		parts = append(parts, human.Count(s.Read)+" rows")
 	case layer == string(project.Staging):
-		parts = append(parts, count(s.Read)+" read")
+		parts = append(parts, human.Count(s.Read)+" read")
 	default:
-		if parts = append(parts, count(s.Written)+" written"); s.Deleted > 0 {
-			parts[0] += ", " + count(s.Deleted) + " deleted"
+		if parts = append(parts, human.Count(s.Written)+" written"); s.Deleted > 0 {
+			parts[0] += ", " + human.Count(s.Deleted) + " deleted"
 		}
 	}
 	if note, ok := s.Detail["note"].(string); ok {
@@ -158,5 +159,5 @@ func summarize(s *loader.Summary) {
 			parts = append(parts, fmt.Sprint(statuses[status], " ", status))
 		}
 	}
-	fmt.Printf("run %d %s in %s: %s; %s rows read, %s written\n", s.ID, s.Status, seconds(s.Seconds), strings.Join(parts, ", "), count(read), count(written))
+	fmt.Printf("run %d %s in %s: %s; %s rows read, %s written\n", s.ID, s.Status, human.Seconds(s.Seconds), strings.Join(parts, ", "), human.Count(read), human.Count(written))
 }

@@ -1,9 +1,9 @@
 package cli
 
 import (
+	"context"
 	"fmt"
-	"maps"
-	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -12,7 +12,6 @@ import (
 	"nightload/internal/loader"
 	"nightload/internal/pg"
 	"nightload/internal/project"
-	"nightload/internal/suggest"
 )
 
 func (a *app) shellCommand() *cobra.Command {
@@ -61,17 +60,7 @@ func (a *app) shell(cmd *cobra.Command, c *call, args, extra []string) error {
 	if err != nil {
 		return project.Invalid(err)
 	}
-	var url string
-	switch {
-	case len(args) > 0 && p.Config.Sources[args[0]] != nil && p.Config.Sources[args[0]].Kind() != project.Postgres:
-		err = project.Invalid(fmt.Errorf("%s is not a PostgreSQL source, so psql cannot open it", args[0]))
-	case len(args) > 0 && p.Config.Sources[args[0]] != nil:
-		url, err = loader.SourceURL(cmd.Context(), p, p.Config.Sources[args[0]])
-	case len(args) == 0 || args[0] == "warehouse":
-		url, err = loader.WarehouseURL(cmd.Context(), p)
-	default:
-		err = project.Invalid(fmt.Errorf("config.toml has no source %q%s", args[0], suggest.OrList(args[0], slices.Collect(maps.Keys(p.Config.Sources)))))
-	}
+	url, err := shellURL(cmd.Context(), p, strings.Join(args, ""))
 	if err != nil {
 		return err
 	}
@@ -95,23 +84,15 @@ func (a *app) shell(cmd *cobra.Command, c *call, args, extra []string) error {
 	return syscall.Exec(psql, append(argv, extra...), env)
 }
 
-func (a *app) downCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "down",
-		Short: "Stop the embedded server; its data stays",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			p, err := project.LoadConfig(a.config)
-			if err != nil {
-				return err
-			}
-			stopped, err := loader.Cluster(p).Stop(cmd.Context())
-			if stopped {
-				fmt.Println("stopped the embedded server; its data stays in .nightload")
-			} else if err == nil {
-				fmt.Println("the embedded server is not running")
-			}
-			return err
-		},
+func shellURL(ctx context.Context, p *project.Project, name string) (string, error) {
+	s, err := p.Source(name)
+	switch {
+	case err != nil && (name == "" || name == "warehouse"):
+		return loader.WarehouseURL(ctx, p)
+	case err != nil:
+		return "", err
+	case s.Kind() != project.Postgres:
+		return "", project.Invalid(fmt.Errorf("%s is not a PostgreSQL source, so psql cannot open it", name))
 	}
+	return loader.SourceURL(ctx, p, s)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"nightload/internal/human"
 	"nightload/internal/loader"
 	"nightload/internal/project"
 )
@@ -40,14 +41,14 @@ func printStatus(status *loader.Status) {
 	for _, t := range status.Tables {
 		size, usual := "-", "-"
 		if t.Rows != nil {
-			size = map[bool]string{false: "~"}[t.RowsExact] + count(*t.Rows)
+			size = map[bool]string{false: "~"}[t.RowsExact] + human.Count(*t.Rows)
 		}
 		if t.UsualSeconds > 0 {
-			usual = seconds(t.UsualSeconds)
+			usual = human.Seconds(t.UsualSeconds)
 		}
 		state := t.State()
 		if t.Slow {
-			state += " (" + seconds(t.Seconds) + ")"
+			state += " (" + human.Seconds(t.Seconds) + ")"
 		}
 		rows = append(rows, []string{t.Step, state, moment(t.LastSuccess), size, usual, cmp.Or(t.Watermark, "-")})
 	}

@@ -183,3 +183,17 @@ func (c *Cluster) Stop(ctx context.Context) (stopped bool, err error) {
 	})
 	return err == nil, err
 }
+
+// Exists reports whether the cluster has been made.
+func (c *Cluster) Exists() bool {
+	_, err := os.Stat(c.home())
+	return err == nil
+}
+
+// Remove stops the server and deletes its data.
+func (c *Cluster) Remove(ctx context.Context) error {
+	if _, err := c.Stop(ctx); err != nil {
+		return err
+	}
+	return errors.Join(os.RemoveAll(c.home()), os.RemoveAll(c.Dir)) // the folder may be a link
+}

@@ -77,3 +77,11 @@ func Histories(ctx context.Context, c *pg.Conn, project string, steps []string) 
 		LATERAL (SELECT ARRAY(SELECT extract(epoch FROM duration)::float8 FROM (SELECT status, duration `+loads+` ORDER BY run_id DESC LIMIT 20) s WHERE status = 'ok') OFFSET 0) t(times)`,
 		project, steps)
 }
+
+// StepRuns lists a step's last loads, newest first.
+func StepRuns(ctx context.Context, c *pg.Conn, project, step string, limit int) ([]StepRecord, error) {
+	return pg.Structs[StepRecord](ctx, c, `
+		WITH gone AS MATERIALIZED (SELECT run_id FROM etl.run_log r WHERE project = $1 AND `+deadSQL+`)
+		SELECT `+stepColumns+` FROM etl.step_log s JOIN etl.run_log r USING (run_id), LATERAL (SELECT s.run_id IN (TABLE gone)) d(dead)
+		WHERE project = $1 AND step = $2 AND kind <> 'verify' ORDER BY s.run_id DESC LIMIT $3`, project, step, limit)
+}

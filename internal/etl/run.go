@@ -143,6 +143,8 @@ func (r *Run) Tidy(ctx context.Context, keep time.Duration) error {
 		WITH expired AS (
 			DELETE FROM etl.run_log WHERE project = $1 AND $2::float8 > 0 AND run_id < $3 AND status <> 'running'
 				AND started_at < now() - make_interval(secs => $2)
+		), orphaned AS (
+			DELETE FROM etl.touched_keys WHERE step NOT IN (SELECT step FROM etl.step_table WHERE project IS NOT NULL)
 		), folded AS (
 			DELETE FROM etl.table_change WHERE pg_try_advisory_xact_lock($4, 1)
 				AND relid IN (SELECT relid FROM etl.table_change GROUP BY 1 HAVING count(*) > 20) RETURNING *

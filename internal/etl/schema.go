@@ -87,3 +87,15 @@ func WithMigrationLock(ctx context.Context, pool *pg.Pool, tracer pgx.QueryTrace
 	}
 	return fn(db)
 }
+
+// InstallWithin makes the etl schema in c's transaction if there is none, for a trial that is rolled back.
+func InstallWithin(ctx context.Context, c *pg.Conn, found int64) error {
+	entries, _ := migrations.ReadDir("migrations")
+	err := CreateSchema(ctx, c, "etl")
+	for _, e := range entries[found:] {
+		if text, _ := migrations.ReadFile("migrations/" + e.Name()); err == nil {
+			err = c.Exec(ctx, string(text))
+		}
+	}
+	return err
+}

@@ -61,10 +61,10 @@ func Claim(ctx context.Context, c *pg.Conn, name string, steps []*project.Step) 
 			tables = append(tables, s.Name)
 		}
 	}
-	// In one transaction, so that a refused project is left holding nothing.
-	if err := c.Exec(ctx, "BEGIN"); err != nil {
-		return err
-	}
+	return c.Attempt(ctx, true, func() error { return claim(ctx, c, name, tables) }) // a refused project is left holding nothing
+}
+
+func claim(ctx context.Context, c *pg.Conn, name string, tables []string) error {
 	err := c.Exec(ctx, `
 		WITH released AS (UPDATE etl.step_table SET project = NULL WHERE project = $1 AND step <> ALL (coalesce($2::text[], '{}')))
 		INSERT INTO etl.step_table AS t (step, project)
@@ -81,7 +81,7 @@ func Claim(ctx context.Context, c *pg.Conn, name string, steps []*project.Step) 
 	if len(taken) > 0 {
 		return project.Invalid(fmt.Errorf("%s belongs to project %q, which shares this warehouse: give the file another name in one of the two", taken[0].Step, taken[0].Project))
 	}
-	return c.Exec(ctx, "COMMIT")
+	return nil
 }
 
 // Delete removes the state, in c's transaction if it has one.

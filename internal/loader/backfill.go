@@ -103,7 +103,8 @@ func (r *run) cutChunks(ctx context.Context, g Range) (k *chunk, borrowed []*pro
 		if s.Kind == project.Files {
 			return nil, nil, project.Invalid(s.Errorf(`files are loaded by name, not by range: choose them with a parameter in @files, or use "nightload run --full"`))
 		}
-		shape, err := r.describe(ctx, s)
+		var shape *source.Shape
+		err := r.Warehouse.Pool.Do(ctx, func(c *pg.Conn) (err error) { shape, err = r.describe(ctx, c, s); return err })
 		if err != nil {
 			return nil, nil, err
 		}

@@ -81,6 +81,9 @@ func (l *ledger) need(t *target) need {
 	if l.shape.Cursor != nil {
 		return need{why: "the newest version of a row may be in any file, and the table does not keep " + l.shape.Cursor.Column}
 	}
+	if l.replaced && l.lastGone == "" {
+		return need{why: "a file was replaced, so a row's newest version may now be in an earlier one"}
+	}
 	first := l.changed[0]
 	if n.window.Files = l.shape.Files[slices.Index(l.shape.Files, first):]; l.lastGone > first.Name {
 		n.doubt = t.step.Errorf("%s would change stored rows, but %s, which comes after it by name, was loaded and is gone, so it cannot be told which version is newer: "+

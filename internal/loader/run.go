@@ -101,6 +101,7 @@ type run struct {
 
 	chunk  *chunk  // set during a backfill
 	report *Report // set when verifying
+	trying bool    // set in a trial
 
 	sourcesMu sync.Mutex
 	sources   map[string]source.Source
@@ -114,6 +115,13 @@ type run struct {
 
 	scriptRan, faulted atomic.Bool
 }
+
+func (l *Loader) newRun(req *Request) *run {
+	return &run{Loader: l, Request: req, sources: map[string]source.Source{}, plans: map[*project.Step]*warehouse.Plan{}, givenUp: map[string]bool{}}
+}
+
+// readOnly reports whether the run must leave the user's tables as they are.
+func (r *run) readOnly() bool { return r.report != nil || r.trying }
 
 // Run does one load. The Summary is nil if it could not start.
 func (l *Loader) Run(ctx context.Context, req *Request) (*Summary, error) {
@@ -154,7 +162,7 @@ func (l *Loader) Migrator(files []*migrate.File) *migrate.Migrator {
 
 // start runs body under the lock, as one entry of the run log.
 func (l *Loader) start(ctx context.Context, req *Request, o etl.LockOptions, body func(*run) error) (*Summary, error) {
-	r := &run{Loader: l, Request: req, sources: map[string]source.Source{}, plans: map[*project.Step]*warehouse.Plan{}, givenUp: map[string]bool{}}
+	r := l.newRun(req)
 	var err error
 	if r.lock = req.Lock; r.lock == nil {
 		if r.lock, err = l.Lock(ctx, o); err != nil {
@@ -173,9 +181,7 @@ func (l *Loader) start(ctx context.Context, req *Request, o etl.LockOptions, bod
 	entry.WithField("params", req.params).Info("run started")
 
 	err = body(r)
-	for _, s := range r.sources {
-		s.Close()
-	}
+	r.closeSources()
 	status, level := etl.OK, logrus.InfoLevel
 	if err != nil {
 		status, level, entry = etl.Failed, logrus.ErrorLevel, entry.WithError(err)
@@ -231,14 +237,7 @@ func (r *run) prepare(ctx context.Context) error {
 			if err := r.order(ctx, c); err != nil {
 				return err
 			}
-			for _, layer := range []project.Layer{project.Staging, project.Marts} {
-				if slices.ContainsFunc(r.Project.Steps, func(s *project.Step) bool { return s.Layer == layer }) {
-					if err := etl.CreateSchema(ctx, c, string(layer)); err != nil {
-						return err
-					}
-				}
-			}
-			if err := etl.Claim(ctx, c, r.log.Project, r.Project.Steps); err != nil {
+			if err := r.claim(ctx, c); err != nil {
 				return err
 			}
 			return r.Warehouse.DropWorkTables(ctx, c)
@@ -248,6 +247,18 @@ func (r *run) prepare(ctx context.Context) error {
 		return Reported{err}
 	}
 	return nil
+}
+
+// claim makes the schemas that no migration did, and takes the steps' tables for this project.
+func (r *run) claim(ctx context.Context, c *pg.Conn) error {
+	for _, layer := range []project.Layer{project.Staging, project.Marts} {
+		if slices.ContainsFunc(r.Project.Steps, func(s *project.Step) bool { return s.Layer == layer }) {
+			if err := etl.CreateSchema(ctx, c, string(layer)); err != nil {
+				return err
+			}
+		}
+	}
+	return etl.Claim(ctx, c, r.Project.Config.Name, r.Project.Steps)
 }
 
 func (r *run) migrate(ctx context.Context, t *task) error {
@@ -287,6 +298,9 @@ func (r *run) order(ctx context.Context, c *pg.Conn) (err error) {
 		if s.Layer == project.Staging {
 			r.stages[s] = &stage{step: s}
 		}
+	}
+	if r.OptionalParams {
+		return nil
 	}
 	return checkParams(r.steps, r.params)
 }

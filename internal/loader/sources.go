@@ -71,11 +71,11 @@ func OpenSource(ctx context.Context, p *project.Project, config *project.Source,
 }
 
 // describe finds the shape of a staging step's rows.
-func (r *run) describe(ctx context.Context, step *project.Step) (*source.Shape, error) {
+func (r *run) describe(ctx context.Context, c *pg.Conn, step *project.Step) (*source.Shape, error) {
 	shape := &source.Shape{Step: step, Params: r.params}
 	src, err := r.source(ctx, step.Source)
 	if err == nil && step.Declares() {
-		err = r.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error { return warehouse.Declared(ctx, c, shape) })
+		err = warehouse.Declared(ctx, c, shape)
 	}
 	if err != nil {
 		return nil, err
@@ -88,7 +88,7 @@ func (r *run) source(ctx context.Context, name string) (source.Source, error) {
 	r.sourcesMu.Lock()
 	defer r.sourcesMu.Unlock()
 	if r.sources[name] == nil {
-		settle := r.Kind != "backfill" && r.report == nil && slices.ContainsFunc(r.steps, func(s *project.Step) bool { return s.Source == name && s.IsDelta() })
+		settle := r.Kind != "backfill" && !r.readOnly() && slices.ContainsFunc(r.steps, func(s *project.Step) bool { return s.Source == name && s.IsDelta() })
 		s, err := OpenSource(ctx, r.Project, r.Project.Config.Sources[name], settle)
 		if err != nil {
 			return nil, err
@@ -114,5 +114,11 @@ func (r *run) releaseSources(remaining []*project.Step) {
 		if !needed[name] {
 			s.Release()
 		}
+	}
+}
+
+func (r *run) closeSources() {
+	for _, s := range r.sources {
+		s.Close()
 	}
 }

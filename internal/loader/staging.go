@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -41,6 +42,14 @@ type need struct {
 	doubt      error  // see warehouse.Load
 }
 
+func (n need) request(shape *source.Shape) source.Request {
+	req := source.Request{Shape: shape, Window: n.window}
+	if !n.window.Whole() {
+		req.CompleteBy = n.completeBy
+	}
+	return req
+}
+
 // metBy reports whether an extract holds what is needed, and no part of a group that is not.
 func (n need) metBy(e *warehouse.Extract) bool {
 	have, want := e.Window, n.window
@@ -76,7 +85,7 @@ func (r *run) shapeOf(ctx context.Context, c *pg.Conn, step *project.Step) (*sou
 	if s.shape != nil {
 		return s.shape, nil
 	}
-	shape, err := r.describe(ctx, step)
+	shape, err := r.describe(ctx, c, step)
 	if err == nil {
 		err = r.Warehouse.ShapeStaging(ctx, c, shape)
 	}
@@ -106,9 +115,11 @@ func (r *run) runStaging(ctx context.Context, t *task) error {
 			t.Read, t.Written = t.Read+e.Rows, t.Written+e.Rows
 		}
 		describeWindow(t.detail(), e, n.why)
-		for name, note := range e.Notes {
+		var notes []string
+		for _, name := range slices.Sorted(maps.Keys(e.Notes)) {
 			if earlier, _ := t.Detail[name].(int64); fresh {
-				t.Detail[name], t.Detail["note"] = earlier+note, fmt.Sprint(earlier+note, " ", strings.ReplaceAll(name, "_", " "))
+				t.Detail[name], notes = earlier+e.Notes[name], append(notes, fmt.Sprint(earlier+e.Notes[name], " ", strings.Replace(name, "_", " ", 3)))
+				t.Detail["note"] = strings.Join(notes, ", ")
 			}
 		}
 		if t.step.Kind == project.Files && len(shape.Files) == 0 {
@@ -184,10 +195,7 @@ func (r *run) ensure(ctx context.Context, c *pg.Conn, t *task, step *project.Ste
 		defer detail.Time("read_source")()
 		detail = warehouse.Detail{}
 	}
-	req := source.Request{Shape: shape, Window: n.window}
-	if !n.window.Whole() {
-		req.CompleteBy = n.completeBy
-	}
+	req := n.request(shape)
 	if s.extract = nil; !r.Full && r.report == nil {
 		if s.extract, err = warehouse.Recall(ctx, c, req); err != nil || s.extract != nil {
 			return s.extract, false, err

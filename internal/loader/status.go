@@ -20,6 +20,8 @@ type Status struct {
 	Project string        `json:"project"`
 	Tables  []TableStatus `json:"tables"`
 	Jobs    []JobStatus   `json:"jobs"`
+	// Others are the steps that are neither dwh tables nor marts.
+	Others map[string]TableStatus `json:"-"`
 }
 
 // TableStatus is how a dwh table or mart stands.
@@ -83,7 +85,7 @@ func (j JobStatus) State() string {
 		return "overdue"
 	case j.LastRun == nil:
 		return "never run"
-	case j.Failed:
+	case j.Failed && j.LastRun.Status != etl.Interrupted:
 		return string(etl.Failed)
 	}
 	return string(j.LastRun.Status)
@@ -96,7 +98,7 @@ func (s *Status) Err() error {
 		if j.Overdue {
 			errs = append(errs, fmt.Errorf("job %s is overdue", j.Name))
 		} else if j.Failed {
-			errs = append(errs, fmt.Errorf(`job %s failed: see "nightload log %d"`, j.Name, j.LastRun.ID))
+			errs = append(errs, fmt.Errorf(`job %s %s: see "nightload log %d"`, j.Name, j.State(), j.LastRun.ID))
 		}
 	}
 	if i := slices.IndexFunc(s.Tables, func(t TableStatus) bool { return t.Status == etl.Failed }); i >= 0 && errs == nil {
@@ -166,7 +168,7 @@ func (s *JobStatus) readRuns(ctx context.Context, c *pg.Conn, name string) (err 
 
 // Status reports on the project. It writes nothing.
 func (l *Loader) Status(ctx context.Context, now time.Time) (*Status, error) {
-	status := &Status{Project: l.Project.Config.Name, Tables: []TableStatus{}}
+	status := &Status{Project: l.Project.Config.Name, Tables: []TableStatus{}, Others: map[string]TableStatus{}}
 	index := map[string]int{}
 	for _, s := range l.Project.Steps {
 		if s.Layer == project.DWH || s.Layer == project.Marts {
@@ -181,7 +183,7 @@ func (l *Loader) Status(ctx context.Context, now time.Time) (*Status, error) {
 		if status.Jobs, err = l.JobStatuses(ctx, c, version > 0, now); err != nil || version == 0 {
 			return err
 		}
-		return status.readTables(ctx, c, index)
+		return status.readTables(ctx, c, index, project.StepNames(l.Project.Steps))
 	})
 	if err != nil {
 		return nil, err
@@ -203,14 +205,19 @@ func (l *Loader) Status(ctx context.Context, now time.Time) (*Status, error) {
 	return status, nil
 }
 
-func (s *Status) readTables(ctx context.Context, c *pg.Conn, index map[string]int) error {
+func (s *Status) readTables(ctx context.Context, c *pg.Conn, index map[string]int, all []string) error {
 	names := slices.Collect(maps.Keys(index))
-	histories, err := etl.Histories(ctx, c, s.Project, names)
+	histories, err := etl.Histories(ctx, c, s.Project, all)
 	if err != nil {
 		return err
 	}
 	for _, h := range histories {
-		t := &s.Tables[index[h.Step]]
+		i, isTable := index[h.Step]
+		if !isTable {
+			s.Others[h.Step] = TableStatus{Step: h.Step, Status: h.Status, Error: h.Error, LastSuccess: h.LastSuccess}
+			continue
+		}
+		t := &s.Tables[i]
 		t.Status, t.Error, t.LastSuccess, t.Seconds, t.UsualSeconds = h.Status, h.Error, h.LastSuccess, h.Seconds, h.Usual
 		t.Slow = h.Samples > 3 && h.Seconds > 3*h.Usual && h.Seconds > h.Usual+2
 	}

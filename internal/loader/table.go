@@ -73,6 +73,12 @@ func (r *run) loadTable(ctx context.Context, c *pg.Conn, t *task, whole string) 
 	if err := c.Begin(ctx); err != nil {
 		return err
 	}
+	if len(step.Changes) > 0 && r.report == nil {
+		if load.Only, err = table.touchedKeys(ctx, c, versions, t.detail()); err != nil {
+			return err
+		}
+	}
+	load.Followers = slices.DeleteFunc(slices.Clone(r.Project.Steps), func(s *project.Step) bool { return s.Changes[step.Name] == nil })
 	if r.report != nil {
 		return r.compare(ctx, c, t, table, load, versions)
 	}
@@ -101,7 +107,7 @@ func (r *run) inspect(ctx context.Context, c *pg.Conn, step *project.Step, extra
 	if err != nil {
 		return nil, nil, err
 	}
-	versions, err := inputs.Versions(ctx, c, extracts, r.report == nil)
+	versions, err := inputs.Versions(ctx, c, extracts, !r.readOnly())
 	if err != nil {
 		return nil, nil, step.Errorf("%w", err)
 	}

@@ -47,7 +47,7 @@ func (r *run) target(ctx context.Context, c *pg.Conn, step *project.Step) (*targ
 			t.others = append(t.others, s)
 		}
 	}
-	t.version, err = warehouse.TableVersion(ctx, c, step.Table, r.report == nil)
+	t.version, err = warehouse.TableVersion(ctx, c, step.Table, !r.readOnly())
 	return t, err
 }
 
@@ -247,4 +247,20 @@ func advance(state *etl.State, e *warehouse.Extract) {
 	} else {
 		state.HeldValue = shape.Cursor.Format(held)
 	}
+}
+
+// touchedKeys is what a mart with @changes must recompute; nil is all of it.
+func (t *target) touchedKeys(ctx context.Context, c *pg.Conn, versions map[string]string, detail warehouse.Detail) (*warehouse.Touched, error) {
+	touched, whyNot, err := t.plan.TakeTouched(ctx, c, t.state.Inputs, versions)
+	if err != nil {
+		return nil, err
+	}
+	if other := t.outdated(nil); other != "" { // something besides its inputs
+		touched, whyNot = nil, "whole: "+other
+	}
+	if detail["refresh"] = whyNot; touched == nil {
+		return nil, t.plan.IndexKey(ctx, c)
+	}
+	detail["refresh"] = fmt.Sprint(touched.Count(), " keys")
+	return touched, nil
 }

@@ -118,7 +118,7 @@ func (l *Loader) SetWatermarks(ctx context.Context, req *Request, text string, z
 		if delta.Kind == project.Files {
 			return project.Invalid(fmt.Errorf("%s keeps a ledger of files, which can only be reset", t.step.Name))
 		}
-		shape, err := r.describe(ctx, delta)
+		shape, err := r.describe(ctx, c, delta)
 		if err != nil {
 			return err
 		}

@@ -121,3 +121,8 @@ func Create(p *project.Project, title, up, down string) (string, error) {
 	}
 	return path, os.WriteFile(p.Path(path), []byte("-- +goose Up\n"+up+"\n-- +goose Down\n"+down), 0o644)
 }
+
+// Creates reports whether the migration's Up section names a table as a target.
+func (f *File) Creates(table sqltext.Name) bool {
+	return slices.ContainsFunc(sqltext.Scan(f.up).Tables, func(r sqltext.Ref) bool { return r.Written && r.Name == table })
+}

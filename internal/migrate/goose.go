@@ -17,6 +17,8 @@ import (
 	"nightload/internal/sqltext"
 )
 
+const cutStatement = "goose cuts this statement at a semicolon inside it: put -- +goose StatementBegin on the line before it and -- +goose StatementEnd after it"
+
 // runGoose runs the store's file. goose gets the decoded text, since it does
 // not know byte order marks.
 func runGoose(ctx context.Context, db *sql.DB, s *store, up bool) error {
@@ -69,7 +71,7 @@ func (t *lastFailure) explain(f *File, up bool, err error) error {
 	runes := []rune(t.err.Statement)
 	offset := len(string(runes[:min(len(runes), max(0, int(t.err.Position)-1))]))
 	if _, _, cut := sqltext.Lex(statement); cut != nil {
-		return f.SQL.Errorf(from+start, "goose cut this statement at a semicolon inside it: put -- +goose StatementBegin on the line before it and -- +goose StatementEnd after it")
+		return f.SQL.Errorf(from+start, "%s", cutStatement)
 	}
 	return f.SQL.Errorf(from+start+offset, "%w", t.err)
 }

@@ -171,3 +171,15 @@ func (m *Migrator) apply(ctx context.Context, f *File, up bool) error {
 	}
 	return project.Invalid(trace.explain(f, up, err))
 }
+
+// Object is something in the warehouse, as DROP names it.
+type Object struct{ Kind, Name string }
+
+// Objects lists what the project's migrations and steps created, and is still there.
+func Objects(ctx context.Context, c *pg.Conn, name string) ([]Object, error) {
+	return pg.Structs[Object](ctx, c, `
+		SELECT replace(id.type, 'composite ', ''), id.identity FROM (`+objectsSQL+`) o, pg_identify_object(catalog, oid, 0) id
+		WHERE object IN (SELECT object FROM etl.migration_object WHERE project = $1 UNION ALL
+			SELECT format('table %I.%I', split_part(step, '.', 1), substr(step, strpos(step, '.') + 1)) FROM etl.step_table WHERE project = $1 AND created)
+		ORDER BY 1, 2`, name)
+}

@@ -11,18 +11,20 @@ import (
 	"nightload/internal/sqltext"
 )
 
-// objectsSQL lists the schemas, tables, views and functions in the catalog.
-// Partitions are left out, as they come and go with the data.
+// objectsSQL lists the schemas, tables, views, functions, sequences and types in
+// the catalog. Partitions are left out, as they come and go with the data.
 const objectsSQL = `
 	WITH n AS (SELECT oid, nspname FROM pg_catalog.pg_namespace WHERE nspname !~ '^pg_' AND nspname NOT IN ('information_schema', 'etl'))
-	SELECT format('schema %I', nspname) AS object, nspname::text AS name FROM n
+	SELECT format('schema %I', nspname) AS object, nspname::text AS name, 'pg_namespace'::regclass AS catalog, oid FROM n
 	UNION ALL
-	SELECT format('%s %I.%I', CASE WHEN relkind IN ('v', 'm') THEN 'view' ELSE 'table' END, nspname, relname), relname
-	FROM pg_catalog.pg_class JOIN n ON n.oid = relnamespace WHERE relkind IN ('r', 'p', 'f', 'v', 'm') AND NOT relispartition
+	SELECT format('%s %I.%I', CASE relkind WHEN 'v' THEN 'view' WHEN 'm' THEN 'view' WHEN 'S' THEN 'sequence' WHEN 'c' THEN 'type' ELSE 'table' END, nspname, relname), relname, c.tableoid, c.oid
+	FROM pg_catalog.pg_class c JOIN n ON n.oid = relnamespace WHERE relkind IN ('r', 'p', 'f', 'v', 'm', 'S', 'c') AND NOT relispartition
+	UNION ALL
+	SELECT format('type %I.%I', nspname, typname), typname, t.tableoid, t.oid FROM pg_catalog.pg_type t JOIN n ON n.oid = typnamespace WHERE typtype IN ('d', 'e', 'r')
 	UNION ALL
 	SELECT format('function %I.%I(%s)', nspname, proname, (SELECT string_agg(typname, ', ' ORDER BY i)
-		FROM unnest(proargtypes) WITH ORDINALITY a(type, i) JOIN pg_catalog.pg_type t ON t.oid = a.type)), proname
-	FROM pg_catalog.pg_proc JOIN n ON n.oid = pronamespace`
+		FROM unnest(proargtypes) WITH ORDINALITY a(type, i) JOIN pg_catalog.pg_type t ON t.oid = a.type)), proname, p.tableoid, p.oid
+	FROM pg_catalog.pg_proc p JOIN n ON n.oid = pronamespace`
 
 // store is goose's version table, shared by all projects. goose calls Insert
 // and Delete inside a migration's transaction, so the checksum and the list of

@@ -12,7 +12,12 @@ import (
 // Conn is a session whose errors remember their statement.
 type Conn struct {
 	pooled *pgxpool.Conn
+	// recorded is set for a Recorder.
+	recorded *[]string
 }
+
+// Recorder is a Conn that runs nothing. It notes the statements that change something, and its queries find nothing.
+func Recorder(statements *[]string) *Conn { return &Conn{recorded: statements} }
 
 // Release rolls back any open transaction and returns the session to its pool.
 func (c *Conn) Release() {
@@ -54,6 +59,10 @@ func (c *Conn) Exec(ctx context.Context, sql string, args ...any) error {
 
 // Count is Exec that returns how many rows the last statement affected.
 func (c *Conn) Count(ctx context.Context, sql string, args ...any) (int64, error) {
+	if c.recorded != nil {
+		*c.recorded = append(*c.recorded, sql)
+		return 0, nil
+	}
 	tag, err := c.pooled.Exec(ctx, sql, args...)
 	return tag.RowsAffected(), failed(sql, err)
 }
@@ -69,38 +78,70 @@ func (c *Conn) Script(ctx context.Context, sql string) ([]pgconn.CommandTag, err
 	return tags, failed(sql, results.Close())
 }
 
-// query keeps fixed statements, which have arguments, prepared. Generated ones
+// collect keeps fixed statements, which have arguments, prepared. Generated ones
 // have none, and their shape may change between uses.
-func (c *Conn) query(ctx context.Context, sql string, args []any) pgx.Rows {
+func collect[T any](ctx context.Context, c *Conn, sql string, args []any, scan pgx.RowToFunc[T]) ([]T, error) {
+	if c.recorded != nil {
+		return nil, nil
+	}
 	if len(args) == 0 {
 		args = []any{pgx.QueryExecModeExec}
 	}
 	rows, _ := c.pooled.Query(ctx, sql, args...) // the rows repeat the error
-	return rows
+	values, err := pgx.CollectRows(rows, scan)
+	return values, failed(sql, err)
+}
+
+func first[T any](c *Conn, values []T, err error) (value T, _ error) {
+	if len(values) > 0 {
+		value = values[0]
+	} else if err == nil && c.recorded == nil {
+		err = pgx.ErrNoRows
+	}
+	return value, err
 }
 
 // Value runs a query that gives one value.
 func Value[T any](ctx context.Context, c *Conn, sql string, args ...any) (T, error) {
-	value, err := pgx.CollectOneRow(c.query(ctx, sql, args), pgx.RowTo[T])
-	return value, failed(sql, err)
+	values, err := Values[T](ctx, c, sql, args...)
+	return first(c, values, err)
 }
 
 // Values runs a query that gives one column.
 func Values[T any](ctx context.Context, c *Conn, sql string, args ...any) ([]T, error) {
-	values, err := pgx.CollectRows(c.query(ctx, sql, args), pgx.RowTo[T])
-	return values, failed(sql, err)
+	return collect(ctx, c, sql, args, pgx.RowTo[T])
 }
 
 // Structs runs a query whose columns are T's fields in order.
 func Structs[T any](ctx context.Context, c *Conn, sql string, args ...any) ([]T, error) {
-	values, err := pgx.CollectRows(c.query(ctx, sql, args), pgx.RowToStructByPos[T])
-	return values, failed(sql, err)
+	return collect(ctx, c, sql, args, pgx.RowToStructByPos[T])
 }
 
 // Struct is Structs for a query that gives one row.
 func Struct[T any](ctx context.Context, c *Conn, sql string, args ...any) (T, error) {
-	value, err := pgx.CollectOneRow(c.query(ctx, sql, args), pgx.RowToStructByPos[T])
-	return value, failed(sql, err)
+	values, err := Structs[T](ctx, c, sql, args...)
+	return first(c, values, err)
+}
+
+// Attempt runs fn in a savepoint, opening a transaction if there is none. Its
+// work is undone if it fails, or if keep is not set.
+func (c *Conn) Attempt(ctx context.Context, keep bool, fn func() error) error {
+	start, undo := "SAVEPOINT attempt", "ROLLBACK TO attempt; RELEASE attempt"
+	done := "RELEASE attempt"
+	if c.raw().TxStatus() == 'I' {
+		start, undo, done = "BEGIN", "ROLLBACK", "COMMIT"
+	}
+	if err := c.Exec(ctx, start); err != nil {
+		return err
+	}
+	err := fn()
+	if err == nil && keep {
+		return c.Exec(ctx, done)
+	}
+	if undone := c.Exec(ctx, undo); err == nil {
+		return undone
+	}
+	return err
 }
 
 // Each streams a query's rows as text, nil being NULL. The values are valid only during the call.

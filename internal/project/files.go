@@ -28,7 +28,7 @@ const (
 const MaxRejects = 10_000
 
 var (
-	pathParam  = regexp.MustCompile(`:([A-Za-z_]\w*)`)
+	pathParam  = regexp.MustCompile(`:('[A-Za-z_]\w*'|[A-Za-z_]\w*)`)
 	extensions = map[string]string{".csv": CSV, ".tsv": CSV, ".tab": CSV, ".txt": CSV, ".psv": CSV, ".jsonl": JSONLines, ".ndjson": JSONLines, ".json": JSON,
 		".parquet": Parquet, ".xlsx": XLSX, ".xlsm": XLSX, ".sqlite": Database, ".sqlite3": Database, ".db": Database}
 )
@@ -49,11 +49,12 @@ func (s *Settings) FormatOf(name string) (format, compression string) {
 func (s *Step) Path(params Params) (string, error) {
 	var err error
 	filled := pathParam.ReplaceAllStringFunc(s.Files+s.FileName, func(match string) string {
-		value, ok := params[match[1:]]
+		name := strings.Trim(match, ":'")
+		value, ok := params[name]
 		if !ok {
-			err = s.Errorf("parameter %q has no value: pass --param %[1]s=VALUE, or set it under [params] in config.toml", match[1:])
+			err = s.Errorf("parameter %q has no value: pass --param %[1]s=VALUE, or set it under [params] in config.toml", name)
 		} else if value == "" || value[0] == '.' || strings.ContainsAny(value, `/\*?[]{}`) {
-			err = s.Errorf(`parameter %s is part of a file's name, so it cannot be empty, start with a dot, or hold / \ * ? [ ] { }`, match[1:])
+			err = s.Errorf(`parameter %s is part of a file's name, so it cannot be empty, start with a dot, or hold / \ * ? [ ] { }`, name)
 		}
 		return value
 	})

@@ -41,11 +41,14 @@ func (p *Project) Graph(links Links) (*Graph, error) {
 		}
 	}
 	var errs []error
+	var faulty []sqltext.Name
 	for _, s := range p.Steps {
-		errs = append(errs, g.link(s, writers, links.Reads[s]), g.checkDeltas(s))
+		if err := errors.Join(g.link(s, writers, links.Reads[s]), g.checkDeltas(s)); err != nil {
+			errs, faulty = append(errs, err), append(faulty, s.Table)
+		}
 	}
-	if err := errors.Join(errs...); err != nil {
-		return nil, Invalid(err)
+	if len(errs) > 0 {
+		return nil, Invalid(stepFaults{errors.Join(errs...), faulty})
 	}
 	for _, s := range p.Steps {
 		for _, table := range links.Parents[s.Table] {
@@ -59,6 +62,39 @@ func (p *Project) Graph(links Links) (*Graph, error) {
 		return nil, Invalid(err)
 	}
 	return g, nil
+}
+
+// stepFaults is an error that lies in certain steps.
+type stepFaults struct {
+	error
+	steps []sqltext.Name
+}
+
+// Prune leaves only the steps that can be ordered, and that depend on none that
+// cannot or on a file with faults. It returns why the others could not.
+func (p *Project) Prune() error {
+	var errs []error
+	for out := p.unread; ; {
+		for before := -1; before != len(out); {
+			before = len(out)
+			p.Steps = slices.DeleteFunc(p.Steps, func(s *Step) bool {
+				drop := slices.ContainsFunc(out, func(name sqltext.Name) bool {
+					return name == s.Table || slices.Contains(s.After, name.String()) ||
+						s.Layer != Staging && slices.ContainsFunc(s.Refs.Tables, func(r sqltext.Ref) bool { return r.Name == name })
+				})
+				if drop {
+					out = append(out, s.Table)
+				}
+				return drop
+			})
+		}
+		_, err := p.Graph(Links{})
+		faults, ok := errors.AsType[stepFaults](err)
+		if !ok {
+			return errors.Join(errs...)
+		}
+		errs, out = append(errs, err), faults.steps
+	}
 }
 
 func appendNew(steps []*Step, s *Step) []*Step {
@@ -84,6 +120,11 @@ func (g *Graph) link(s *Step, writers map[sqltext.Name][]*Step, indirect []sqlte
 			if !s.Script || w != s && (w.Table == table || !slices.Contains(writers[table], s)) {
 				g.Reads[s] = appendNew(g.Reads[s], w)
 			}
+		}
+	}
+	for name := range s.Changes {
+		if input := g.project.Step(name); input == nil || input.Script || input.Layer != DWH && input.Layer != Marts {
+			return s.Errorf("@changes: %q is not a dwh step, or a mart that is one SELECT%s", name, suggest.Hint(name, StepNames(g.Reads[s])))
 		}
 	}
 	g.Needs[s] = slices.Clone(g.Reads[s])
@@ -171,8 +212,8 @@ func (g *Graph) sort() error {
 			return nil
 		}
 		if i := slices.Index(path, s); i >= 0 {
-			return s.Errorf("these steps need each other: %s; remove one of the reads or @after settings",
-				strings.Join(StepNames(append(path[i:], s)), " -> "))
+			return stepFaults{s.Errorf("these steps need each other: %s; remove one of the reads or @after settings",
+				strings.Join(StepNames(append(path[i:], s)), " -> ")), []sqltext.Name{s.Table}}
 		}
 		for _, need := range g.Needs[s] {
 			if err := visit(need, append(path, s)); err != nil {

@@ -1,6 +1,7 @@
 package project
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -174,4 +175,37 @@ func (p *Project) Params(job *Job, given Params) (Params, error) {
 		}
 	}
 	return values, errors.Join(errs...)
+}
+
+// SampleParams gives every parameter that has a declared type or a default in some job a value that will do for planning.
+func (p *Project) SampleParams(given Params) Params {
+	samples := map[string]string{"text": "a", "int": "1", "number": "1", "bool": "true", "date": "2000-01-01", "timestamp": "2000-01-01 00:00:00"}
+	values := Params{}
+	declarations := []map[string]Param{p.Config.Params}
+	for _, name := range slices.Sorted(maps.Keys(p.Config.Jobs)) {
+		declarations = append(declarations, p.Config.Jobs[name].Params)
+	}
+	for _, declared := range slices.Backward(declarations) {
+		for name, param := range declared {
+			if param.Default != nil {
+				values[name] = *param.Default
+			} else if _, set := values[name]; !set {
+				values[name] = cmp.Or(samples[param.Type], "1")
+			}
+		}
+	}
+	maps.Copy(values, given)
+	return values
+}
+
+// CheckJob reports a default of a job that does not fit its type.
+func (p *Project) CheckJob(job *Job) error {
+	missing := Params{}
+	for name, value := range p.SampleParams(nil) {
+		if param, declared := job.Params[name]; declared && param.Default == nil {
+			missing[name] = value
+		}
+	}
+	_, err := p.Params(job, missing)
+	return err
 }

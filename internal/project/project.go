@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightload/internal/sqltext"
 	"nightload/internal/suggest"
 )
 
@@ -21,6 +22,8 @@ type Project struct {
 	Config *Config
 	Env    Env
 	Steps  []*Step // by layer, then by name
+	// unread are the steps whose files have faults.
+	unread []sqltext.Name
 }
 
 // InvalidError says that the call or the project is wrong, and nothing was loaded.
@@ -119,6 +122,15 @@ func (p *Project) Job(name string) (*Job, error) {
 	return job, nil
 }
 
+// Source finds a source.
+func (p *Project) Source(name string) (*Source, error) {
+	s, ok := p.Config.Sources[name]
+	if !ok {
+		return nil, Invalid(fmt.Errorf("config.toml has no [sources.%s]%s", name, suggest.OrList(name, slices.Collect(maps.Keys(p.Config.Sources)))))
+	}
+	return s, nil
+}
+
 // StepNames lists the steps' names.
 func StepNames(steps []*Step) []string {
 	names := make([]string, len(steps))
@@ -172,7 +184,10 @@ func (p *Project) loadFolder(layer Layer, dir string, depth int) error {
 		if info, err := os.Stat(p.Path(path)); err == nil && info.IsDir() {
 			errs = append(errs, p.loadFolder(layer, path, depth+1))
 		} else if strings.EqualFold(ext, ".sql") {
-			errs = append(errs, p.loadStep(layer, strings.TrimSuffix(e.Name(), ext), path))
+			name := strings.TrimSuffix(e.Name(), ext)
+			if err := p.loadStep(layer, name, path); err != nil {
+				errs, p.unread = append(errs, err), append(p.unread, sqltext.Name{Schema: string(layer), Name: name})
+			}
 		} else if strings.HasSuffix(strings.ToLower(e.Name()), ".sql.txt") {
 			errs = append(errs, fmt.Errorf("%s: the name must end in .sql", path))
 		}
@@ -185,7 +200,7 @@ func (p *Project) loadStep(layer Layer, name, path string) error {
 	if err != nil {
 		return err
 	}
-	s, err := newStep(layer, name, path, text, p.Config)
+	s, err := NewStep(layer, name, path, text, p.Config)
 	if err != nil {
 		return err
 	}

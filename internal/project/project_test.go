@@ -103,7 +103,7 @@ func FuzzHeader(f *testing.F) {
 	config := &Config{Sources: map[string]*Source{"s": {}}}
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, layer := range Layers {
-			step, err := newStep(layer, "t", "t.sql", text, config)
+			step, err := NewStep(layer, "t", "t.sql", text, config)
 			if err != nil && !strings.HasPrefix(err.Error(), "t.sql") {
 				t.Fatalf("the error has no place: %v", err)
 			}

@@ -50,6 +50,9 @@ type Settings struct {
 	Lookups      string `toml:"lookups" in:"dwh" of:"follow as_loaded"`
 	AllowRemoval bool   `toml:"allow_removal" in:"dwh"`
 
+	// Changes maps an input table to the expressions that give a changed row's Key.
+	Changes map[string]Names `toml:"changes" in:"marts"`
+
 	Severity string `toml:"severity" in:"checks" of:"error warn"`
 }
 

@@ -88,7 +88,8 @@ func (s *Step) CheckParams(params Params) error {
 	return err
 }
 
-func newStep(layer Layer, name, path, text string, config *Config) (*Step, error) {
+// NewStep reads a step from its text.
+func NewStep(layer Layer, name, path, text string, config *Config) (*Step, error) {
 	file, err := dialectOf(layer, text, config).Parse(path, text)
 	if err != nil {
 		return nil, err
@@ -106,7 +107,7 @@ func newStep(layer Layer, name, path, text string, config *Config) (*Step, error
 		}
 	}
 	for _, m := range pathParam.FindAllStringSubmatch(s.Files+" "+s.FileName, -1) {
-		s.Params, s.Refs.Selective = append(s.Params, m[1]), append(s.Refs.Selective, m[1])
+		s.Params, s.Refs.Selective = append(s.Params, strings.Trim(m[1], "'")), append(s.Refs.Selective, strings.Trim(m[1], "'"))
 	}
 	if err := errors.Join(s.checkSettings(), s.findSource(config)); err != nil {
 		return nil, err
@@ -115,7 +116,7 @@ func newStep(layer Layer, name, path, text string, config *Config) (*Step, error
 		s.Params = []string{AllParams}
 		s.Refs.Selective = s.Params
 	}
-	if err := s.checkFileSettings(); err != nil {
+	if err := errors.Join(s.checkFileSettings(), s.splitChanges()); err != nil {
 		return nil, err
 	}
 	return s, s.checkShape()
@@ -155,7 +156,9 @@ func (s *Step) checkShape() error {
 		}
 		return f.Errorf(at.Pos, "a %s file must be one SELECT that changes nothing; scripts belong in sql/marts", s.Layer)
 	}
-	s.Script = true
+	if s.Script = true; len(s.Key) > 0 {
+		return s.Errorf("@key and @changes apply only to a mart that is one SELECT")
+	}
 	statements := f.Code.Split(";")
 	for i, statement := range statements {
 		first := statement[0]
@@ -183,8 +186,28 @@ func (s *Step) checkSettings() error {
 		return s.Errorf(`@mode = "replace" already removes the rows that are gone: remove @deletes`)
 	case s.Mode == Replace && s.Lookups == AsLoaded:
 		return s.Errorf(`@mode = "replace" rewrites every row, so @lookups = "as_loaded" cannot hold: remove one`)
-	case s.Script && len(s.Key) > 0:
-		return s.Errorf("@key applies only to a mart that is one SELECT")
+	case len(s.Changes) > 0 && len(s.Key) == 0:
+		return s.Errorf(`@changes needs @key, the mart's columns that it gives, as in -- @key = ["customer_id"]`)
+	}
+	return nil
+}
+
+// splitChanges makes each entry of @changes one expression per key column, over nothing but the changed row.
+func (s *Step) splitChanges() error {
+	for table, given := range s.Changes {
+		text := strings.Join(given, ", ")
+		tokens, comments, err := sqltext.Lex(text)
+		refs := sqltext.Scan(tokens)
+		if err != nil || len(comments)+len(refs.Tables) > 0 || refs.Clock != "" || slices.ContainsFunc(tokens, func(t sqltext.Token) bool { return t.Is(";", "select") || t.Kind == sqltext.Param }) {
+			return s.Errorf("@changes: %q must be an expression of a row of %s alone, without subqueries, parameters or the clock", text, table)
+		}
+		s.Changes[table] = nil
+		for _, part := range tokens.Split(",") {
+			s.Changes[table] = append(s.Changes[table], text[part[0].Pos:part[len(part)-1].End()])
+		}
+		if len(s.Changes[table]) != len(s.Key) {
+			return s.Errorf("@changes: give %s one expression for each of the %d columns of @key", table, len(s.Key))
+		}
 	}
 	return nil
 }

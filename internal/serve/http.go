@@ -18,6 +18,7 @@ import (
 	"nightload/internal/loader"
 	"nightload/internal/pg"
 	"nightload/internal/project"
+	"nightload/internal/web"
 )
 
 // DefaultAddress is where serve listens unless told otherwise.
@@ -49,6 +50,7 @@ func matches(given, secret string) bool {
 func (s *Server) Handler() http.Handler {
 	private := http.NewServeMux()
 	private.HandleFunc("GET /metrics", s.metrics)
+	web.Site{Read: s.Read, Now: s.Clock.Now}.Routes(private)
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", s.health)

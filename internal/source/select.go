@@ -98,6 +98,9 @@ func (d Dialect) Select(r Request) (string, sqltext.Query, error) {
 		return "", q, err
 	}
 	inWindow := fmt.Sprintf("FROM (%s\n) s%s", q.Text, d.where(r))
+	if r.Limit > 0 {
+		inWindow += fmt.Sprint(" LIMIT ", r.Limit)
+	}
 	if r.Window.Whole() || len(r.CompleteBy) == 0 {
 		return "SELECT " + columns + " " + inWindow, q, nil
 	}
@@ -153,4 +156,22 @@ func CheckNames(step *project.Step, names []string) error {
 		return step.Errorf("the SELECT has no columns")
 	}
 	return nil
+}
+
+// Assigns reports whether a trigger's text sets a column, at the start of a statement or in an UPDATE's SET list.
+func Assigns(trigger sqltext.Tokens, column string) bool {
+	for i, t := range trigger {
+		before, after := i-1, i+1
+		if trigger.At(before).Is(".") {
+			before -= 2
+		}
+		if trigger.At(after).Is(":") {
+			after++
+		}
+		// After THEN it would be set only sometimes.
+		if t.IsName() && strings.EqualFold(t.Name(), column) && trigger.At(after).Is("=") && trigger.At(before).Is("begin", ";", "set", ",") {
+			return true
+		}
+	}
+	return false
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"nightload/internal/project"
+	"nightload/internal/sqltext"
 )
 
 // Source is one of a project's [sources], for the length of one run. Its
@@ -22,6 +23,26 @@ type Source interface {
 	// Release lets go of any snapshot; a later extract takes a new one.
 	Release()
 	Close()
+}
+
+// Database is a Source that has tables and is read with SQL.
+type Database interface {
+	Source
+	// Statement is the SELECT that Extract would run.
+	Statement(Request) (string, error)
+	// Tables lists the tables, without partitions. Those that need no schema have none.
+	Tables(ctx context.Context) ([]sqltext.Name, error)
+	// Facts tells what the catalog knows of a table's columns, by name.
+	Facts(ctx context.Context, table sqltext.Name) (map[string]Facts, error)
+}
+
+// Facts is what a catalog knows of a column.
+type Facts struct {
+	NotNull bool
+	// Type, if not empty, is a closer PostgreSQL type than the staging column's.
+	Type string
+	// Maintained is set when the database itself sets the column on every update.
+	Maintained bool
 }
 
 // Options configure a database source.
@@ -128,6 +149,8 @@ type Request struct {
 	CompleteBy []string
 	// Only limits the columns; nil is all.
 	Only []string
+	// Limit, if not 0, is the most rows to read, for a look at them.
+	Limit int64
 	// Rejected is how many rows the request's earlier parts have set aside.
 	Rejected int
 }
@@ -166,7 +189,7 @@ func (r Request) Bytes() (total int64) {
 
 // SetsWatermark reports whether the outcome needs a Ceiling.
 func (r Request) SetsWatermark() bool {
-	return r.Shape.Cursor != nil && r.Window.To == nil && r.Only == nil
+	return r.Shape.Cursor != nil && r.Window.To == nil && r.Only == nil && r.Limit == 0
 }
 
 // Outcome is what an extract found.

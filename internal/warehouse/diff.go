@@ -49,6 +49,9 @@ func (x *write) live() string {
 // inLoad is the condition that stored row t could have come from this load at all.
 func (x *write) inLoad() string {
 	conditions := []string{x.current()}
+	if x.Only != nil {
+		conditions = append(conditions, x.onlyKeys("t"))
+	}
 	for _, name := range slices.Sorted(maps.Keys(x.constants)) {
 		conditions = append(conditions, fmt.Sprintf("t.%s IS NOT DISTINCT FROM %s::%s", sqltext.Ident(name), x.constants[name].sql, x.keyType(name)))
 	}

@@ -69,6 +69,9 @@ func (x *write) rowsSQL(ctx context.Context, instead map[sqltext.Name]string) (s
 		values[i] = x.value("f", name) + " AS " + sqltext.Ident(name)
 	}
 	sql := fmt.Sprintf("SELECT %s FROM (%s\n) f", strings.Join(values, ", "), q.Text)
+	if x.Only != nil {
+		sql += " WHERE " + x.onlyKeys("f")
+	}
 	if x.partial() && !x.driven { // for other keys, the file would be seeing no staging rows by mistake
 		keys := x.stagedKeys(x.scans, "")
 		match, err := x.matcher(ctx, keys, x.traced)

@@ -16,6 +16,8 @@ import (
 type Inputs struct {
 	Tables []sqltext.Name    // through views and functions too
 	Code   map[string]string // a digest of each view and function
+	// Opaque are the tables that are read inside functions, where no plan shows how.
+	Opaque []sqltext.Name
 	// Unstable names something used whose value can change while no input does.
 	Unstable string
 }
@@ -157,6 +159,11 @@ func (cat catalog) collect(in *Inputs, refs sqltext.Refs, searchPath, within str
 		unstable("EXECUTE")
 	}
 	for _, m := range mentions(refs, searchPath) {
+		for _, o := range cat.objects[m] {
+			if o.Kind != "function" && strings.Contains(within, " in function ") {
+				in.Opaque = append(in.Opaque, sqltext.Name{Schema: o.Schema, Name: o.Name})
+			}
+		}
 		if seen[m] {
 			continue
 		}
@@ -184,7 +191,7 @@ func (cat catalog) collect(in *Inputs, refs sqltext.Refs, searchPath, within str
 				if o.Body == "" && (o.Volatility == "v" || o.Volatility == "s" && !compiled) {
 					unstable(fmt.Sprintf("%s(), which is not immutable", name))
 				}
-				cat.collect(in, cat.refs[o], o.SearchPath, " in "+key, seen)
+				cat.collect(in, cat.refs[o], o.SearchPath, " in "+key+within, seen)
 			}
 		}
 	}

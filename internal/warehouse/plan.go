@@ -43,6 +43,8 @@ type Plan struct {
 	CompleteBy []string
 	// NeedsWhole says why no delta would do.
 	NeedsWhole string
+	// Unproven says, for an input named in @changes, why its changes cannot be followed by key.
+	Unproven map[string]string
 	// KeysShowDeletes is set when a row is gone from the source exactly if its key is.
 	KeysShowDeletes bool
 	// Definition changes when the same source rows could give other table rows.
@@ -135,7 +137,7 @@ func missingTable(ctx context.Context, c *pg.Conn, step *project.Step) error {
 	if err != nil {
 		return err
 	}
-	return step.Errorf(`table %s does not exist%s: create it in a migration ("nightload migrate create NAME" starts one)`, step.Name, suggest.Hint(step.Table.Name, others))
+	return step.Errorf(`table %s does not exist%s: "nightload migrate draft" writes the migration for it`, step.Name, suggest.Hint(step.Table.Name, others))
 }
 
 // managed lists the columns that the step's settings have the loader fill.
@@ -161,7 +163,7 @@ func (p *Plan) matchColumns() error {
 		case slices.Contains(p.managed(), f.Name):
 			return fmt.Errorf("the loader fills %s itself: take it out of the SELECT, or rename it", f.Name)
 		case column == nil:
-			return fmt.Errorf("%s has no column %q%s: add it in a migration, or take it out of the SELECT", t.Name, f.Name, suggest.Hint(f.Name, t.Names()))
+			return fmt.Errorf("%s has no column %q%s: add it with \"nightload migrate draft\", or take it out of the SELECT", t.Name, f.Name, suggest.Hint(f.Name, t.Names()))
 		case column.Generated:
 			return fmt.Errorf("%s.%s is a generated column: take it out of the SELECT", t.Name, f.Name)
 		default:

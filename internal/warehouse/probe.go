@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"nightload/internal/pg"
-	"nightload/internal/project"
 	"nightload/internal/sqltext"
 )
 
@@ -34,19 +33,27 @@ func columnExpr(name string) keyExpr {
 	return keyExpr{sql: "s." + sqltext.Ident(name), columns: []string{name}, plain: true}
 }
 
-// scan is one reading of a staging table.
+// scan is one reading of a table.
 type scan struct {
 	table sqltext.Name
 	alias string
 	exprs map[string]keyExpr // by key column
-	// equals are the conditions that tie a column to the same column of another alias.
-	equals []struct{ column, alias string }
+	// equals are the conditions that tie its rows to a column of another alias.
+	equals []tie
+	// initial is set for a scan that runs once, before any row is known.
+	initial bool
+}
+
+type tie struct {
+	expr          keyExpr
+	alias, column string
 }
 
 // probe is what the plan with markers shows.
 type probe struct {
 	key       []string
 	scans     []*scan
+	initial   bool               // the walk is within an InitPlan
 	constants map[string]keyExpr // key columns that have one value in the whole result
 }
 
@@ -56,8 +63,10 @@ func (p *probe) walk(n pg.PlanNode, inherited map[string]keyExpr, top bool) {
 	if top {
 		maps.Copy(p.constants, s.exprs)
 	}
-	if n.Schema == string(project.Staging) && n.Relation != "" {
+	defer func(outside bool) { p.initial = outside }(p.initial)
+	if p.initial = p.initial || n.Relationship == "InitPlan"; n.Relation != "" {
 		own := *s
+		own.initial = p.initial
 		own.exprs = maps.Clone(s.exprs)
 		for _, condition := range []string{n.Filter, n.IndexCond, n.RecheckCond} {
 			p.read(&own, condition)
@@ -85,8 +94,8 @@ func (p *probe) read(s *scan, condition string) {
 			}
 			if part := markerIn(pair[1]); part >= 0 && part < len(p.key) && !slices.ContainsFunc(pair[1], func(t sqltext.Token) bool { return t.Is("$") }) {
 				s.exprs[p.key[part]] = expr
-			} else if other := uncast(pair[1]); expr.plain && len(other) == 3 && other[2].Name() == expr.columns[0] {
-				s.equals = append(s.equals, struct{ column, alias string }{expr.columns[0], other[0].Name()})
+			} else if other := uncast(pair[1]); expr.plain && len(other) == 3 {
+				s.equals = append(s.equals, tie{expr, other[0].Name(), other[2].Name()})
 			}
 		}
 	}
@@ -153,14 +162,14 @@ func (s *scan) expression(text string, ts sqltext.Tokens) (e keyExpr, ok bool) {
 	return e, true
 }
 
-// correlate gives a subquery's scan the key columns by which it is tied to an outer scan of its table.
+// correlate gives a subquery's scan the key columns by which it is tied to an outer scan.
 func (p *probe) correlate() {
 	for _, inner := range p.scans {
 		for _, eq := range inner.equals {
 			for _, outer := range p.scans {
 				for part, e := range outer.exprs {
-					if outer.alias == eq.alias && outer.table == inner.table && e.plain && e.columns[0] == eq.column {
-						inner.exprs[part] = e
+					if _, known := inner.exprs[part]; !known && outer.alias == eq.alias && e.plain && e.columns[0] == eq.column {
+						inner.exprs[part] = eq.expr
 					}
 				}
 			}

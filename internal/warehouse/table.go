@@ -19,6 +19,7 @@ type Table struct {
 	Rows        float64 // the planner's estimate
 	Bytes       int64
 	RowSecurity bool
+	Triggers    bool // it has some of the user's own
 	Columns     []Column
 	Uniques     []Unique
 	Children    []ForeignKey
@@ -63,6 +64,8 @@ func namesSQL(table, numbers string) string {
 var tableSQL = `
 	SELECT json_build_object('OID', c.oid::bigint, 'Kind', c.relkind, 'Rows', c.reltuples, 'Bytes', c.relpages * 8192::bigint,
 		'RowSecurity', row_security_active(c.oid),
+		'Triggers', c.relhasrules OR EXISTS (SELECT FROM pg_trigger WHERE NOT tgisinternal AND tgname <> 'nightload_changed'
+			AND tgrelid = ANY (c.oid || CASE c.relkind WHEN 'p' THEN ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)) END)),
 		'Columns', (SELECT json_agg(json_build_object('Name', attname, 'Number', attnum, 'Type', format_type(atttypid, atttypmod),
 				'Bare', format_type(atttypid, -1), 'TypeOID', atttypid::bigint, 'Modifier', atttypmod,
 				'IsText', (SELECT 'S' IN (t.typcategory, (SELECT typcategory FROM pg_type WHERE oid = t.typelem AND t.typcategory = 'A')) FROM pg_type t WHERE t.oid = atttypid),
@@ -200,10 +203,16 @@ func Declared(ctx context.Context, c *pg.Conn, shape *source.Shape) error {
 	if err != nil {
 		return err
 	}
-	defer c.Rollback(ctx)
-	if err := c.Exec(ctx, "BEGIN; "+q.Text); err != nil {
-		return pg.Locate(err, q, nil)
-	}
+	return c.Attempt(ctx, false, func() error {
+		if err := c.Exec(ctx, q.Text); err != nil {
+			return pg.Locate(err, q, nil)
+		}
+		return readDeclared(ctx, c, shape)
+	})
+}
+
+func readDeclared(ctx context.Context, c *pg.Conn, shape *source.Shape) error {
+	step := shape.Step
 	schema, err := pg.Value[string](ctx, c, "SELECT pg_my_temp_schema()::regnamespace::text")
 	if err != nil {
 		return err

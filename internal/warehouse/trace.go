@@ -50,10 +50,10 @@ type origin struct {
 }
 
 func (p *Plan) traceKey(ctx context.Context, c *pg.Conn) error {
-	if p.Step.Layer == project.Marts {
-		return nil
-	}
 	inlined, _ := p.Step.Query(p.Params, p.Step.File.Inline()...)
+	if p.Step.Layer == project.Marts {
+		return p.traceChanges(ctx, c, inlined.Text)
+	}
 	natural, err := c.Explain(ctx, inlined.Text)
 	if err != nil {
 		return err
@@ -63,18 +63,11 @@ func (p *Plan) traceKey(ctx context.Context, c *pg.Conn) error {
 	if p.Mode == project.Replace && (p.Delta == nil || p.Identity == nil) { // otherwise a later file may hold a newer version
 		return nil
 	}
-	pr := &probe{key: p.Key, constants: map[string]keyExpr{}}
-	var conditions []string
-	for i, name := range p.Key {
-		to := p.keyType(name)
-		conditions = append(conditions, fmt.Sprintf("f.%s::%s = %s::%[2]s", sqltext.Ident(name), to, marker(i)))
-	}
-	marked, err := c.Explain(ctx, fmt.Sprintf("SELECT * FROM (%s\n) f WHERE %s", inlined.Text, strings.Join(conditions, " AND ")))
+	pr, err := p.probe(ctx, c, inlined.Text)
 	if err != nil {
 		return err
 	}
-	pr.walk(marked, map[string]keyExpr{}, true)
-	pr.correlate()
+	pr.scans = slices.DeleteFunc(pr.scans, func(s *scan) bool { return s.table.Schema != string(project.Staging) })
 	p.constants = pr.constants
 	maps.DeleteFunc(p.constants, func(name string, _ keyExpr) bool { _, passed := p.origins[name]; return passed })
 	if len(p.staged) == 0 || len(pr.scans) == 0 { // no scan is left of a file that can give no rows
@@ -108,6 +101,19 @@ func (p *Plan) traceKey(ctx context.Context, c *pg.Conn) error {
 		p.planDelta(local, grouped && p.Step.Refs.Groups)
 	}
 	return nil
+}
+
+// probe plans a query that has the key's columns, with a marker for each.
+func (p *Plan) probe(ctx context.Context, c *pg.Conn, query string) (*probe, error) {
+	pr := &probe{key: p.Key, constants: map[string]keyExpr{}}
+	var conditions []string
+	for i, name := range p.Key {
+		conditions = append(conditions, fmt.Sprintf("f.%s::%s = %s::%[2]s", sqltext.Ident(name), p.keyType(name), marker(i)))
+	}
+	marked, err := c.Explain(ctx, fmt.Sprintf("SELECT * FROM (%s\n) f WHERE %s", query, strings.Join(conditions, " AND ")))
+	pr.walk(marked, map[string]keyExpr{}, true)
+	pr.correlate()
+	return pr, err
 }
 
 // narrow replaces rows by the part of the table's key that is unique in the

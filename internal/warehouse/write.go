@@ -28,6 +28,10 @@ type Load struct {
 	Edited bool
 	// Rekeyed means that the edit changed how the key is derived.
 	Rekeyed bool
+	// Followers are the marts whose @changes name this table.
+	Followers []*project.Step
+	// Only, if not nil, limits a mart's refresh to some keys.
+	Only *Touched
 	// Doubt, if not nil, is the error to give if any stored row would change.
 	Doubt error
 	// NewSource means that stored cursor values came from another database.
@@ -65,13 +69,14 @@ type write struct {
 	main *pg.Conn // the transaction
 	side *pg.Conn // builds the work tables: main itself, unless rows go in by COPY
 
-	delta     *Extract
-	deltaRows string                  // the staging rows that count
-	fresh     string                  // the file's rows, in the table's types
-	diff      string                  // the work table of changes; empty when all of fresh is to be inserted
-	standIns  map[sqltext.Name]string // what the file reads in place of the Hidden tables
-	work      []string
-	exclusive bool
+	delta      *Extract
+	deltaRows  string                  // the staging rows that count
+	fresh      string                  // the file's rows, in the table's types
+	diff       string                  // the work table of changes; empty when all of fresh is to be inserted
+	standIns   map[sqltext.Name]string // what the file reads in place of the Hidden tables
+	work       []string
+	exclusive  bool
+	rehearsing bool
 }
 
 // Write applies a load in c's open transaction, and calls commit to end it.
@@ -80,7 +85,7 @@ func (w *Warehouse) Write(ctx context.Context, c *pg.Conn, l Load, commit func(R
 	defer x.close(ctx)
 	err := x.compare(ctx, true)
 	if err == nil {
-		err = x.apply(ctx)
+		err = x.recordingKeys(ctx, x.apply)
 	}
 	if err != nil {
 		return x.Result, x.explain(ctx, err)
@@ -110,7 +115,7 @@ func (x *write) partial() bool { return x.delta != nil && !x.delta.Window.Whole(
 
 // compare works out the changes. With lock, nobody else can write the table from then on.
 func (x *write) compare(ctx context.Context, lock bool) (err error) {
-	if err := Hold(ctx, x.main, x.Extracts); err != nil {
+	if err := Hold(ctx, x.main, x.Extracts); err != nil && !x.rehearsing {
 		return err
 	}
 	size := x.estimate
@@ -122,7 +127,7 @@ func (x *write) compare(ctx context.Context, lock bool) (err error) {
 	if x.delta != nil {
 		x.Read, size = x.delta.Rows, float64(x.delta.Rows)
 	}
-	if lock && size >= bulkRows && x.Step.Layer == project.DWH && !x.Table.RowSecurity {
+	if lock && !x.rehearsing && size >= bulkRows && x.Step.Layer == project.DWH && !x.Table.RowSecurity {
 		side, err := x.wh.Pool.Acquire(ctx)
 		if err != nil {
 			return err
@@ -143,7 +148,7 @@ func (x *write) compare(ctx context.Context, lock bool) (err error) {
 		return err
 	}
 	defer x.Detail.Time("compare")()
-	if x.WasEmpty = !x.HasRows; !x.WasEmpty || !lock || x.Mode == project.History {
+	if x.WasEmpty = !x.HasRows && !x.rehearsing; !x.WasEmpty || !lock || x.Mode == project.History {
 		if err := x.findChanges(ctx); err != nil {
 			return err
 		}

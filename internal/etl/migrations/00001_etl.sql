@@ -197,3 +197,15 @@ CREATE TABLE etl.rejects (
     row_text    text NOT NULL,
     PRIMARY KEY (run_id, step, file, line)
 );
+
+-- The keys of a mart that one write of an input touched. The mart can be refreshed
+-- by key only if these lead without a gap from the version that it last saw to the present one.
+CREATE TABLE etl.touched_keys (
+    step           text NOT NULL,
+    input          text NOT NULL,
+    version_before text NOT NULL,
+    version_after  text NOT NULL,
+    expression     text NOT NULL,
+    keys           jsonb NOT NULL, -- for each key column, its distinct values as text
+    PRIMARY KEY (step, input, version_before)
+);

@@ -22,7 +22,8 @@ type spelling struct {
 	step    *project.Step
 	columns []source.Column
 	order   dates.Order
-	decimal byte // '.' or ','
+	decimal byte             // '.' or ',', as declared or as any column shows
+	marks   map[string]*byte // as declared, or as each column itself shows
 	// semicolons is set for a file whose delimiter leaves the comma free to be the decimal mark.
 	semicolons bool
 	// serials is set for a workbook, whose dates are counts of days, from1904 or from 1900.
@@ -36,7 +37,7 @@ type spelling struct {
 type ambiguity struct{ error }
 
 func newSpelling(step *project.Step, columns []source.Column) *spelling {
-	s := &spelling{step: step, columns: columns}
+	s := &spelling{step: step, columns: columns, marks: map[string]*byte{}}
 	if step.DateOrder != project.Auto {
 		s.order = dates.Order(step.DateOrder)
 	}
@@ -65,8 +66,10 @@ func (s *spelling) learn(fields []field) {
 			if r, err := dates.Read(string(text), "", false, utc); err == nil {
 				s.order = r.Order
 			}
-		case s.decimal == 0 && (kind == isInteger || kind == isDecimalNumber || kind == isFloat):
-			s.decimal = readNumber(text).shows()
+		case kind == isInteger || kind == isDecimalNumber || kind == isFloat:
+			if own := s.marks[s.columns[i].Name]; own != nil && *own == 0 && bytes.ContainsAny(text, ".,") {
+				s.show(own, readNumber(text).shows())
+			}
 		}
 	}
 }
@@ -140,7 +143,7 @@ func (s *spelling) valueConverter(c source.Column) converter {
 	}
 	switch kind := classify(c.Type); kind {
 	case isInteger, isDecimalNumber, isFloat:
-		return s.numberConverter(c.Type, kind, length, scale)
+		return s.numberConverter(c, kind, length, scale)
 	case isDate, isTimestamp, isInstant, isClock:
 		return s.timeConverter(kind)
 	case isBool:

@@ -47,7 +47,7 @@ func (s *Source) Extract(ctx context.Context, req source.Request, w io.Writer) (
 	in := input{name: file.Name, body: hashed, again: func() (io.ReadCloser, error) { return s.Location.Open(ctx, file.Name) }}
 	in.format, in.compression = req.Shape.Step.FormatOf(file.Name)
 	out, err := in.load(ctx, req, w)
-	if err == nil {
+	if err == nil && req.Limit == 0 {
 		_, err = io.Copy(io.Discard, hashed)
 	}
 	file.Digest, out.Files = hex.EncodeToString(digest.Sum(nil)), make([]source.File, 1)

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -44,6 +45,9 @@ func matchHeader(names, wanted []string) header {
 		found := exact[want]
 		if len(found) == 0 && fold(want) != "" {
 			found = folded[fold(want)]
+			if closer := slices.DeleteFunc(slices.Clone(found), func(i int) bool { return !strings.EqualFold(names[i], want) }); len(closer) > 0 {
+				found = closer
+			}
 		}
 		if len(found) == 0 {
 			h.missing = append(h.missing, want)
@@ -96,7 +100,7 @@ func blank(fields []field) bool {
 // repeats reports whether a row is the header again, as where files were joined.
 func (h header) repeats(fields []field) bool {
 	for i, name := range h.names {
-		if i >= len(fields) || string(fields[i].text) != name {
+		if i >= len(fields) || string(bytes.TrimPrefix(fields[i].text, []byte("\ufeff"))) != name {
 			return false
 		}
 	}

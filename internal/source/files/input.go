@@ -36,6 +36,8 @@ type field struct {
 	exact bool
 	// json is the value's own JSON, where the format is JSON.
 	json []byte
+	// named is set when its key is spelt exactly as the column.
+	named bool
 	// binary is set for bytes that are not text.
 	binary bool
 }
@@ -170,7 +172,10 @@ func (in input) load(ctx context.Context, req source.Request, w io.Writer) (out 
 	out.Notes, out.Place = map[string]int64{}, func(row int64) string { return fmt.Sprint(in.name, ":", lines.of(row)) }
 	rec, name := record{fields: make([]field, len(wanted))}, field{text: []byte(in.name), quoted: true}
 	for n := 0; n%4096 != 0 || ctx.Err() == nil; n++ {
-		err := r.next(&rec)
+		err := io.EOF
+		if req.Limit == 0 || text.Rows < req.Limit {
+			err = r.next(&rec)
+		}
 		for i := 0; err == nil && i < len(output); i++ {
 			f := &name
 			if places[i] >= 0 {
@@ -190,6 +195,11 @@ func (in input) load(ctx context.Context, req source.Request, w io.Writer) (out 
 		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a lost connection
 			if out.Rows = text.Rows; text.Cleaned > 0 {
 				out.Notes["values_cleaned"] = text.Cleaned
+			}
+			if objects, ok := r.(closing).reader.(*jsonReader); ok {
+				for _, name := range objects.absent() {
+					out.Notes["files_without_key_"+name]++
+				}
 			}
 			return out, nil
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -125,10 +126,12 @@ func (r *jsonReader) next(rec *record) error {
 					f.text = []byte(value.Str)
 				}
 			}
-			if rec.fields[i].json != nil {
-				fault = badRow{(*r.wanted)[i], errors.New("the object has this key twice")}
+			f.named = key.Str == (*r.wanted)[i]
+			if earlier := rec.fields[i]; earlier.json != nil && earlier.named == f.named {
+				fault = badRow{(*r.wanted)[i], fmt.Errorf("the object has two keys for it, one being %q: declare the one that you mean as it is spelt", key.Str)}
+			} else if !earlier.named {
+				rec.fields[i], found = f, true
 			}
-			rec.fields[i], found = f, true
 		}
 		return true
 	})
@@ -153,6 +156,18 @@ func (r *jsonReader) place(key string, rec *record) int {
 		r.places[strings.Clone(key)] = i
 	}
 	return i
+}
+
+// absent lists the wanted columns that no object had.
+func (r *jsonReader) absent() []string {
+	seen := slices.Collect(maps.Values(r.places))
+	var names []string
+	for i, name := range *r.wanted {
+		if len(seen) > 0 && !slices.Contains(seen, i) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func depth(text []byte) (deepest int) {

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/text/width"
 
+	"nightload/internal/project"
 	"nightload/internal/source"
 )
 
@@ -81,48 +82,57 @@ func (n number) shows() byte {
 	return 0
 }
 
-// plainNumber spells a field's number as SQL does, settling the file's decimal mark if it must.
-func (s *spelling) plainNumber(f *field, kind class) ([]byte, error) {
+func (s *spelling) show(own *byte, mark byte) {
+	*own, s.decimal = mark, cmp.Or(s.decimal, mark)
+}
+
+// plainNumber spells a field's number as SQL does. own is its column's decimal mark, which it settles if it must.
+func (s *spelling) plainNumber(f *field, kind class, own *byte) ([]byte, error) {
 	whole, fraction, plain := scanPlain(f.text)
 	switch {
-	case f.exact, plain && (fraction == 0 || s.decimal == '.'):
+	case f.exact, plain && (fraction == 0 || *own == '.'):
 		return f.text, nil
-	case plain && s.decimal == 0 && (fraction != 3 || whole > 3):
-		s.decimal = '.'
+	case plain && *own == 0 && (fraction != 3 || whole > 3):
+		s.show(own, '.')
 		return f.text, nil
 	case kind != isInteger && slices.Contains([]string{"nan", "inf", "infinity"}, strings.ToLower(strings.TrimLeft(string(f.text), "+-"))):
 		return f.text, nil
 	}
 	n := readNumber(f.text)
 	point, comma := n.with('.'), n.with(',')
-	if s.decimal == 0 {
-		s.decimal = n.shows()
+	if *own == 0 {
+		s.show(own, n.shows())
 	}
-	if s.decimal == 0 && point != comma {
-		if err := s.settle(func() bool { return s.decimal != 0 }); err != nil {
+	mark := *own
+	if mark == 0 && point != comma {
+		if err := s.settle(func() bool { return *own != 0 }); err != nil {
 			return nil, ambiguity{err}
 		}
-		// With nothing against it, SQL's own spelling means what it does in SQL, and an integer has no decimals.
-		if s.decimal == 0 && (plain && !s.semicolons || kind == isInteger && !s.semicolons) {
-			return []byte(point), nil
-		} else if s.decimal == 0 {
+		switch mark = cmp.Or(*own, s.decimal); {
+		case mark == 0 && !s.semicolons && plain != (kind == isInteger): // SQL's own spelling, or thousands in an integer
+			mark = '.'
+		case mark == 0, *own == 0 && mark == ',' && plain && kind != isInteger: // coordinates keep their points among decimal commas
 			return nil, ambiguity{fmt.Errorf(`%q could be %s or %s, and no other value in the file shows which: set @decimal = "." or @decimal = ","`, f.text, point, comma)}
 		}
 	}
-	switch value := map[bool]string{true: comma, false: point}[s.decimal == ',']; {
+	switch value := map[bool]string{true: comma, false: point}[mark == ',']; {
 	case value != "":
 		return []byte(value), nil
 	case point+comma != "":
-		return nil, fmt.Errorf("%q is not spelt like the file's other numbers, whose decimal mark is %q", f.text, s.decimal)
+		return nil, fmt.Errorf("%q is not spelt like the column's other numbers, whose decimal mark is %q", f.text, mark)
 	}
 	return nil, fmt.Errorf("%.60q is not a number", f.text)
 }
 
-func (s *spelling) numberConverter(sqlType string, kind class, precision, scale int) converter {
+func (s *spelling) numberConverter(c source.Column, kind class, precision, scale int) converter {
+	sqlType, own := c.Type, new(byte)
+	if s.marks[c.Name] = own; s.step.Decimal != project.Auto {
+		*own = s.decimal
+	}
 	bits := map[string]int{"smallint": 16, "integer": 32, "bigint": 64, "real": 32, "double precision": 64}[sqlType]
 	safeDigits := map[string]int{"smallint": 4, "integer": 9, "bigint": 18, "real": 30, "double precision": 30, "numeric": 1000}[sqlType] + max(0, precision-scale-1)
 	return func(w *source.TextWriter, f *field) error {
-		text, err := s.plainNumber(f, kind)
+		text, err := s.plainNumber(f, kind, own)
 		if err != nil {
 			return err
 		}

@@ -165,6 +165,19 @@ func (m *mySQL) tables(ctx context.Context, c *sql.Conn) ([]sqltext.Name, error)
 	return names(texts(ctx, c, "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_type <> 'VIEW' ORDER BY 1"))
 }
 
+// A date column may hold zero dates, which become NULL.
+func (m *mySQL) facts(ctx context.Context, c *sql.Conn, table sqltext.Name) (map[string]source.Facts, error) {
+	rows, err := texts(ctx, c, `SELECT column_name, is_nullable = 'NO' AND data_type NOT IN ('date', 'datetime', 'timestamp'), lower(extra) LIKE '%on update%',
+		CASE WHEN data_type = 'decimal' THEN concat('numeric(', numeric_precision, ',', numeric_scale, ')')
+			WHEN data_type IN ('char', 'varchar') AND character_maximum_length > 0 THEN concat('character varying(', character_maximum_length, ')') END
+		FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ?`, table.Name)
+	facts := map[string]source.Facts{}
+	for _, row := range rows {
+		facts[row[0]] = source.Facts{NotNull: row[1] == "1", Maintained: row[2] == "1", Type: row[3]}
+	}
+	return facts, err
+}
+
 // ceiling stops short of the rows that are written but not committed. A
 // reader cannot list MySQL's transactions, but a second session can read
 // uncommitted rows: the first cursor value that it has and the snapshot lacks is the limit.

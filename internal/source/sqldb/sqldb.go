@@ -37,7 +37,7 @@ type engine interface {
 	abort(db *sql.DB)
 	// explain places an error in its file, and marks one that is passing.
 	explain(err error, q sqltext.Query) error
-	// Tables lists the tables, for "nightload add".
+	facts(ctx context.Context, c *sql.Conn, table sqltext.Name) (map[string]source.Facts, error)
 	tables(ctx context.Context, c *sql.Conn) ([]sqltext.Name, error)
 }
 
@@ -308,7 +308,22 @@ func greatest(ctx context.Context, c *sql.Conn, d source.Dialect, shape *source.
 	return value, nil
 }
 
-// Tables implements source.Catalog.
+// Statement implements source.Database.
+func (s *Source) Statement(req source.Request) (string, error) {
+	statement, _, err := s.dialect().Select(req)
+	return statement, err
+}
+
+// Facts implements source.Database.
+func (s *Source) Facts(ctx context.Context, table sqltext.Name) (facts map[string]source.Facts, err error) {
+	err = s.do(ctx, func(c *sql.Conn) error {
+		facts, err = s.facts(ctx, c, table)
+		return err
+	})
+	return facts, err
+}
+
+// Tables implements source.Database.
 func (s *Source) Tables(ctx context.Context) (tables []sqltext.Name, err error) {
 	err = s.do(ctx, func(c *sql.Conn) error {
 		tables, err = s.tables(ctx, c)

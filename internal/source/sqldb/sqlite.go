@@ -121,6 +121,17 @@ func (l *sqLite) tables(ctx context.Context, c *sql.Conn) ([]sqltext.Name, error
 	return names(texts(ctx, c, "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table' AND name NOT LIKE 'sqlite!_%' ESCAPE '!' ORDER BY 1"))
 }
 
+func (l *sqLite) facts(ctx context.Context, c *sql.Conn, table sqltext.Name) (map[string]source.Facts, error) {
+	rows, err := texts(ctx, c, `SELECT name, "notnull", (SELECT group_concat(sql, ';') FROM sqlite_schema
+		WHERE type = 'trigger' AND tbl_name = ?1 AND sql LIKE '% UPDATE ON %') FROM pragma_table_xinfo(?1)`, table.Name)
+	facts := map[string]source.Facts{}
+	for _, row := range rows {
+		triggers, _, _ := sqltext.SQLite.Lex(row[2])
+		facts[row[0]] = source.Facts{NotNull: row[1] == "1", Maintained: source.Assigns(triggers, row[0])}
+	}
+	return facts, err
+}
+
 func (l *sqLite) ceiling(ctx context.Context, _ *sql.DB, c *sql.Conn, req source.Request) (*big.Rat, error) {
 	if req.Shape.Cursor.IsTime() {
 		return source.LocalCeiling(req.Shape.Cursor, l.began), nil

@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"nightload/internal/draw"
+	"nightload/internal/project"
+	"nightload/internal/suggest"
+)
+
+func (a *app) drawCommand() *cobra.Command {
+	var c call
+	var format, output string
+	cmd := &cobra.Command{
+		Use: "draw", Short: "Draw the order of the steps", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			p, err := project.Load(a.config)
+			if err != nil {
+				return err
+			}
+			graph, err := p.Graph(project.Links{})
+			if err != nil {
+				return err
+			}
+			steps, err := graph.Select(c.Select)
+			if err != nil {
+				return err
+			}
+			byExtension := map[string]string{".svg": "svg", ".dot": "dot", ".gv": "dot", ".mmd": "mermaid"}[strings.ToLower(filepath.Ext(output))]
+			text, err := render(draw.New(graph, steps), strings.ToLower(cmp.Or(format, byExtension, "text")))
+			if err != nil || output == "" {
+				fmt.Print(plain(text))
+				return err
+			}
+			return os.WriteFile(output, []byte(text), 0o644)
+		},
+	}
+	a.selectFlag(cmd, &c)
+	cmd.Flags().StringVar(&format, "format", "", "text, mermaid, dot or svg (default: by the output's extension, else text)")
+	cmd.Flags().StringVarP(&output, "output", "o", "", "write to this `file`")
+	return cmd
+}
+
+func render(picture *draw.Picture, format string) (string, error) {
+	switch format {
+	case "text":
+		return picture.Text(), nil
+	case "mermaid":
+		return picture.Mermaid(), nil
+	case "dot":
+		return picture.DOT(), nil
+	case "svg":
+		var looks []draw.Look
+		for _, s := range picture.Steps {
+			looks = append(looks, draw.Look{Class: string(s.Layer), Title: s.File.Path})
+		}
+		return picture.SVG(draw.Style, looks), nil
+	}
+	return "", project.Invalid(fmt.Errorf("--format cannot be %q%s", format, suggest.OrList(format, []string{"text", "mermaid", "dot", "svg"})))
+}

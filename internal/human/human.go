@@ -1,0 +1,28 @@
+// Package human spells numbers for people.
+package human
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+)
+
+// Count is 1,234,567.
+func Count(n int64) string {
+	text := strconv.FormatInt(n, 10)
+	for i := len(text) - 3; i > 0; i -= 3 {
+		text = text[:i] + "," + text[i:]
+	}
+	return text
+}
+
+// Seconds is a length of time to about three digits.
+func Seconds(s float64) string {
+	switch {
+	case s < 10:
+		return fmt.Sprintf("%.2fs", s)
+	case s < 100:
+		return fmt.Sprintf("%.1fs", s)
+	}
+	return (time.Duration(s) * time.Second).String()
+}
