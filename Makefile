@@ -24,7 +24,7 @@ $(LINT):
 	mv bin/golangci-lint $@
 
 bench: build
-	@scripts/install.sh postgres
+	@scripts/install.sh postgres mariadb pgloader pgcopydb
 	go run ./bench $(ARGS)
 
 release:

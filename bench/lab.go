@@ -41,7 +41,7 @@ func newLab(binary string, rounds int) *lab {
 	l := &lab{dir: must(os.MkdirTemp("/tmp", "nightload-bench-")), binary: must(filepath.Abs(binary)), rounds: rounds}
 	l.cluster, l.socket = &embedded.Cluster{Dir: l.dir + "/pg"}, l.dir+"/pg/postgres/data"
 	must(l.cluster.Database(ctx, "admin", func(c *pg.Conn) error {
-		for _, setting := range []string{"shared_buffers = '2GB'", "maintenance_work_mem = '512MB'", "max_wal_size = '16GB'", "checkpoint_timeout = '1h'"} {
+		for _, setting := range []string{"shared_buffers = '2GB'", "maintenance_work_mem = '512MB'", "max_wal_size = '16GB'", "checkpoint_timeout = '1h'", "autovacuum_naptime = '2s'"} {
 			check(c.Exec(ctx, "ALTER SYSTEM SET "+setting))
 		}
 		return nil
@@ -95,7 +95,8 @@ func (l *lab) recreate(database string, statements ...string) {
 func (l *lab) project(schema string, files map[string]string) {
 	check(os.RemoveAll(l.dir + "/project"))
 	l.recreate("nightload")
-	l.write("config.toml", "name = 'bench'\nwarehouse.url = 'dbname=nightload'\nsources.src.url = 'dbname=src'\n")
+	l.write("config.toml", "name = 'bench'\nwarehouse.url = 'dbname=nightload'\nsources.src.url = '${SOURCE:-dbname=src}'\nsources.files.url = 'file:../files'\n")
+	l.write(".env", "")
 	l.write("migrations/00001_schema.sql", "-- +goose Up\n"+schema)
 	for path, text := range files {
 		l.write(path, text)
@@ -163,7 +164,7 @@ func (l *lab) race(workload, checksum string, before func(), contenders ...conte
 	}
 	fmt.Printf("| %s | %.2f s | %d MB | %s |\n", workload, median, l.peakMB, strings.Join(others, ", "))
 	if *verbose {
-		fmt.Println(times, "\n", l.sql("nightload", "SELECT step, duration, rows_read, rows_written, detail FROM etl.step_log WHERE run_id = (SELECT max(run_id) FROM etl.run_log) ORDER BY started_at LIMIT 12"))
+		fmt.Println(times, "\n", l.sql("nightload", "SELECT step, duration, rows_read, rows_written, detail->'seconds' FROM etl.step_log WHERE run_id = (SELECT max(run_id) FROM etl.run_log) ORDER BY started_at LIMIT 12"))
 	}
 	return median
 }

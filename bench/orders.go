@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"log"
+	"strings"
 	"time"
 )
 
@@ -45,7 +47,7 @@ func (s *shop) scattered(n int) string {
 
 func ordersFiles() map[string]string {
 	return map[string]string{
-		"sql/staging/orders.sql": "-- @cursor = 'updated_at'\nSELECT * FROM orders",
+		"sql/staging/orders.sql": "-- @source = 'src'\n-- @cursor = 'updated_at'\nSELECT * FROM orders",
 		"sql/dwh/orders.sql":     "SELECT id, customer_id, lower(status) AS status, amount, note, created_at, updated_at FROM staging.orders",
 	}
 }
@@ -78,4 +80,18 @@ func (s *shop) floor() contender {
 		s.pipe("src", "COPY orders TO STDOUT (FORMAT binary)", "floor", "COPY dwh.orders FROM STDIN (FORMAT binary)")
 		s.sql("floor", indexes)
 	}, "floor"}
+}
+
+func (l *lab) pgloaderURL(database string) string {
+	return "pgsql://postgres@unix:" + l.socket + ":5432/" + database
+}
+
+// peer is another program, which leaves its copy of the table in the given schema of a new database.
+func (l *lab) peer(program, schema string, args ...string) contender {
+	return contender{program, func() { l.recreate("peer") }, func() {
+		if out := output(l.command(program, args...)); strings.Contains(out, " ERROR ") { // pgloader exits 0 all the same
+			log.Panic(out)
+		}
+		l.sql("peer", "CREATE SCHEMA dwh; CREATE VIEW dwh.orders AS TABLE "+schema+".orders")
+	}, "peer"}
 }

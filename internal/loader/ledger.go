@@ -107,6 +107,9 @@ func (l *ledger) save(ctx context.Context, c *pg.Conn, t *target, e *warehouse.E
 	if n := len(l.shape.Files); n > 0 {
 		s.Watermark = fmt.Sprintf("%s (file %d)", l.shape.Files[n-1].Name, n)
 	}
+	if err := s.Save(ctx, c); err != nil { // the ledger refers to it
+		return err
+	}
 	if err := l.restamp(ctx, c, t); err != nil {
 		return err
 	}

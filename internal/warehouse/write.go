@@ -16,6 +16,9 @@ import (
 // session to read them, which costs more than it saves on a small delta.
 const bulkRows = 20_000
 
+// bulkMemory lets a large comparison hash its rows without spilling. It is what the index builds that follow may use.
+const bulkMemory = "SELECT set_config('work_mem', (pg_size_bytes(current_setting('maintenance_work_mem')) / 4096)::text, true); "
+
 // Load is one write of a table.
 type Load struct {
 	*Plan
@@ -72,6 +75,7 @@ type write struct {
 	delta      *Extract
 	deltaRows  string                  // the staging rows that count
 	fresh      string                  // the file's rows, in the table's types
+	near       string                  // see neighbours
 	diff       string                  // the work table of changes; empty when all of fresh is to be inserted
 	standIns   map[sqltext.Name]string // what the file reads in place of the Hidden tables
 	work       []string
@@ -148,7 +152,14 @@ func (x *write) compare(ctx context.Context, lock bool) (err error) {
 		return err
 	}
 	defer x.Detail.Time("compare")()
-	if x.WasEmpty = !x.HasRows && !x.rehearsing; !x.WasEmpty || !lock || x.Mode == project.History {
+	if x.near, err = x.neighbours(ctx); err != nil {
+		return err
+	}
+	allNew, err := x.onlyInserts(ctx)
+	if err != nil {
+		return err
+	}
+	if x.WasEmpty = !x.HasRows && !x.rehearsing; !x.WasEmpty && !allNew || !lock || x.Mode == project.History {
 		if err := x.findChanges(ctx); err != nil {
 			return err
 		}
@@ -178,7 +189,7 @@ func (x *write) workTable(ctx context.Context, purpose, definition string) (name
 	}
 	name = x.wh.workTable(x.Step.Name, purpose).SQL()
 	x.work = append(x.work, name)
-	rows, err = x.side.Count(ctx, fmt.Sprintf("%sDROP TABLE IF EXISTS %s; CREATE UNLOGGED TABLE %[2]s %s", planner, name, definition))
+	rows, err = x.side.Count(ctx, fmt.Sprintf("%sDROP TABLE IF EXISTS %s; CREATE UNLOGGED TABLE %[2]s %s", planner+bulkMemory, name, definition))
 	return name, rows, err
 }
 

@@ -183,7 +183,7 @@ CREATE TABLE etl.file_ledger (
     stamp   text NOT NULL,
     digest  text NOT NULL,
     PRIMARY KEY (project, step, params, file),
-    FOREIGN KEY (project, step, params) REFERENCES etl.step_state ON DELETE CASCADE DEFERRABLE INITIALLY DEFERRED
+    FOREIGN KEY (project, step, params) REFERENCES etl.step_state ON DELETE CASCADE
 );
 
 -- Rows of files that were set aside under @max_rejects.
