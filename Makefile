@@ -12,7 +12,7 @@ run: build
 	bin/nightload run
 
 test:
-	@scripts/install.sh postgres mariadb sshd seaweedfs systemd-analyze dpkg curl jq chromium
+	@scripts/install.sh postgres mariadb sshd seaweedfs systemd-analyze dpkg curl jq chromium pgbouncer
 	CGO_ENABLED=0 go test -timeout 60m ./...
 
 lint: $(LINT)

@@ -82,6 +82,9 @@ func (s *shop) floor() contender {
 	}, "floor"}
 }
 
+// With its default of 100,000, pgloader runs out of its own heap.
+const prefetch = "prefetch rows = 10000"
+
 func (l *lab) pgloaderURL(database string) string {
 	return "pgsql://postgres@unix:" + l.socket + ":5432/" + database
 }

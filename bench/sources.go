@@ -35,7 +35,7 @@ func fileSources(s *shop) {
 	psql := contender{`\copy`, func() { s.recreate("floor", bareTable+"ALTER TABLE dwh.orders SET UNLOGGED") }, func() { s.sql("floor", copyIn) }, ""}
 	s.race("CSV into staging", "", nil, staged("orders.csv"), psql)
 
-	check(os.WriteFile(s.dir+"/csv.load", fmt.Appendf(nil, "LOAD CSV FROM '%s' INTO %s TARGET TABLE dwh.orders WITH skip header = 1, drop indexes, fields terminated by ',';", csv, s.pgloaderURL("peer")), 0o644))
+	check(os.WriteFile(s.dir+"/csv.load", fmt.Appendf(nil, "LOAD CSV FROM '%s' INTO %s TARGET TABLE dwh.orders WITH skip header = 1, drop indexes, "+prefetch+", fields terminated by ',';", csv, s.pgloaderURL("peer")), 0o644))
 	s.race("First load from CSV", ordersSum, nil, s.ours(func() { s.project(bareTable+indexes, fileStep("orders.csv")) }, "run"),
 		contender{"pgloader", func() { s.recreate("peer", bareTable+indexes) }, func() { output(s.command("pgloader", "csv.load")) }, "peer"},
 		contender{`\copy and indexes`, func() { s.recreate("floor", bareTable) }, func() { s.sql("floor", copyIn, indexes) }, "floor"})
@@ -71,13 +71,13 @@ func mySQL(s *shop) {
 	output(s.command("mariadb-admin", "--no-defaults", "-uroot", "-S", socket, "--wait=10", "ping"))
 	output(s.command("mariadb", "--no-defaults", "-uroot", "-S", socket, "-e", `SET sql_mode = '', time_zone = '+00:00'; CREATE DATABASE shop; USE shop;
 		CREATE TABLE orders (id bigint PRIMARY KEY, customer_id int NOT NULL, status varchar(20) NOT NULL, amount decimal(12,2) NOT NULL, note varchar(40),
-			created_at timestamp(6) NOT NULL DEFAULT now(6), updated_at timestamp(6) NOT NULL DEFAULT now(6));
+			created_at timestamp(6) NULL, updated_at timestamp(6) NULL);
 		LOAD DATA INFILE '`+csv+`' IGNORE INTO TABLE orders FIELDS TERMINATED BY ',' IGNORE 1 LINES;
 		ALTER TABLE orders ADD KEY (customer_id), ADD KEY (status, created_at), ADD KEY (updated_at)`))
 	url := "mysql://root@" + address.String() + "/shop"
 	s.race("First load from MariaDB", countAndSum, nil,
 		s.ours(func() { s.project(bareTable+indexes, ordersFiles()); s.write(".env", "SOURCE="+url) }, "run"),
-		s.peer("pgloader", "shop", url, s.pgloaderURL("peer")),
+		s.peer("pgloader", "shop", "--with", prefetch, url, s.pgloaderURL("peer")),
 		contender{`\copy and indexes`, func() { s.recreate("floor", bareTable) }, func() { s.sql("floor", `\copy dwh.orders FROM '`+csv+"' (FORMAT csv, HEADER)", indexes) }, "floor"})
 }
 

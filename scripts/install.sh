@@ -29,6 +29,7 @@ for tool in "$@"; do
             exit 1
         fi
         ;;
+    pgbouncer) found pgbouncer /usr/sbin/pgbouncer || { apt="$apt pgbouncer" brew="$brew pgbouncer"; } ;;
     sshd) found sshd /usr/sbin/sshd || apt="$apt openssh-server openssh-client" ;;
     systemd-analyze) [ "$(uname)" != Linux ] || found systemd-analyze || apt="$apt systemd" ;;
     *) found "$tool" || { apt="$apt $tool" brew="$brew $tool"; } ;;

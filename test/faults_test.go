@@ -220,16 +220,7 @@ func (s *server) replica(t *testing.T) *server {
 	if err != nil {
 		t.Fatal(err)
 	}
-	// The primary's own socket is out of reach of the standby's server.
-	sockets := filepath.Join(scratch, fmt.Sprint("sockets", serial.Add(1)))
-	if err := errors.Join(os.Mkdir(sockets, 0o700), os.Chmod(sockets, 0o777)); err != nil {
-		t.Fatal(err)
-	}
-	query(t, s.admin, "ALTER SYSTEM SET unix_socket_directories = '.', '"+sockets+"'")
-	s.stop()
-	if _, err := s.Database(context.Background(), "admin", nil); err != nil {
-		t.Fatal(err)
-	}
+	sockets := s.publish(t)
 	if out, err := exec.Command(program, "-h", sockets, "-U", "postgres", "-D", home+"/data", "-R", "-c", "fast", "--no-sync").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
@@ -300,4 +291,43 @@ SELECT id FROM staging.t;
 	w.end("gate")
 	w.expect(0, p)
 	w.want("SELECT count(*) FROM dwh.t", "4")
+}
+
+func TestPgBouncer(t *testing.T) {
+	t.Parallel()
+	own := ownServer(t)
+	w, port := newWorld(t, gated, own, own), freePort(t)
+	dir := own.publish(t)
+	config := fmt.Sprintf("[databases]\nsession = host=%s dbname=%s user=loader pool_mode=session\nshared = host=%[1]s dbname=%[2]s user=loader pool_mode=transaction\n"+
+		"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %[3]s\nunix_socket_dir =\nauth_type = any\n", dir, w.warehouse.name, port)
+	if err := os.WriteFile(dir+"/pgbouncer.ini", []byte(config), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	cmd := exec.Command(program(t, "pgbouncer", "/usr/sbin/pgbouncer"), dir+"/pgbouncer.ini")
+	if os.Geteuid() == 0 {
+		cmd.Args = append(cmd.Args, "--user=nobody")
+	}
+	daemon(t, "tcp", "127.0.0.1:"+port, cmd)
+	w.env = append(w.env, "WH=postgres://loader@127.0.0.1:"+port+"/shared")
+	w.says(1, "a pooler in transaction mode", "run")
+	w.env = append(w.env, "WH=postgres://loader@127.0.0.1:"+port+"/session")
+	held := w.stopAtGate("run")
+	w.expect(3, w.start("run"))
+	w.end("gate")
+	w.expect(0, held)
+}
+
+// publish gives the server a second socket, as its own is out of reach of other users' programs.
+func (s *server) publish(t *testing.T) (dir string) {
+	t.Helper()
+	dir = filepath.Join(scratch, fmt.Sprint("sockets", serial.Add(1)))
+	if err := errors.Join(os.Mkdir(dir, 0o700), os.Chmod(dir, 0o777)); err != nil {
+		t.Fatal(err)
+	}
+	query(t, s.admin, "ALTER SYSTEM SET unix_socket_directories = '.', '"+dir+"'")
+	s.stop()
+	if _, err := s.Database(context.Background(), "admin", nil); err != nil {
+		t.Fatal(err)
+	}
+	return dir
 }

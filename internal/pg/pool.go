@@ -4,6 +4,7 @@ package pg
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -25,7 +26,7 @@ const sessionSQL = `SELECT pg_catalog.set_config(name, value, false) FROM (VALUE
 	('statement_timeout', '0'), ('transaction_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('idle_session_timeout', '0'),
 	('tcp_keepalives_idle', '60'), ('tcp_keepalives_interval', '10'), ('tcp_keepalives_count', '6'),
 	('client_connection_check_interval', CASE WHEN pg_catalog.version() LIKE '%%linux%%' THEN '500' ELSE '0' END)
-) AS s(name, value) WHERE pg_catalog.current_setting(name, true) IS NOT NULL;`
+) AS s(name, value) WHERE pg_catalog.current_setting(name, true) IS NOT NULL`
 
 // Options describe a pool's sessions.
 type Options struct {
@@ -53,13 +54,43 @@ func NewPool(url string, o Options) (*Pool, error) {
 		// The default sends its cancel request in the background, where an exit loses it.
 		return &pgconn.CancelRequestContextWatcherHandler{Conn: c, DeadlineDelay: 3 * time.Second}
 	}
-	setup := fmt.Sprintf(sessionSQL, o.ReadOnly, o.LockTimeout.Milliseconds()) + o.Setup
+	setup := fmt.Sprintf(sessionSQL, o.ReadOnly, o.LockTimeout.Milliseconds())
 	config.AfterConnect = func(ctx context.Context, c *pgx.Conn) error {
-		_, err := c.Exec(ctx, setup)
+		// Behind a pooler the process id differs, and nothing may be set until the session is known to be this client's own.
+		tag, err := c.Exec(ctx, fmt.Sprintf("%s AND pg_catalog.pg_backend_pid() = %d", setup, c.PgConn().PID()))
+		if err == nil && tag.RowsAffected() == 0 {
+			if err = checkPooler(ctx, c); err == nil {
+				_, err = c.Exec(ctx, setup)
+			}
+		}
+		if err == nil && o.Setup != "" {
+			_, err = c.Exec(ctx, o.Setup)
+		}
 		return err
 	}
 	pool, err := pgxpool.NewWithConfig(context.Background(), config)
 	return &Pool{pool}, err
+}
+
+// checkPooler refuses a pooler that lends a session for one transaction at a time.
+// There a second client can be given the first one's session, and with it its locks.
+func checkPooler(ctx context.Context, c *pgx.Conn) error {
+	other, err := pgx.ConnectConfig(ctx, c.Config())
+	if err != nil {
+		return err
+	}
+	defer other.Close(ctx)
+	var pids []string
+	for i, conn := range []*pgx.Conn{c, other, c} {
+		results, err := conn.PgConn().Exec(ctx, map[bool]string{true: "BEGIN; "}[i == 1]+"SELECT pg_catalog.pg_backend_pid()").ReadAll()
+		if err != nil {
+			return err
+		}
+		if pids = append(pids, string(results[len(results)-1].Rows[0][0])); i > 0 && (pids[i] == pids[0]) != (conn == c) {
+			return errors.New("the connection goes through a pooler in transaction mode, such as PgBouncer, where locks and settings do not stay with a client: connect directly, or use session mode")
+		}
+	}
+	return nil
 }
 
 // Acquire takes a session; the caller must Release or Discard it.

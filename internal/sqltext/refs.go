@@ -230,7 +230,7 @@ func Passthrough(ts Tokens) (table Name, columns map[string]string, ok bool) {
 		table.Schema = spelt(from[last-2])
 	}
 	rest := from[last+1:].Split("order")
-	if len(ts.Split("union")) > 1 || !from.At(last+1).Is("order") && len(rest) > 0 && (len(rest[0]) > 2 || len(rest[0]) == 2 && !rest[0][0].Is("as")) {
+	if len(ts.Split("union")) > 1 || len(from.Split(",")) > 1 || len(from.Split("join")) > 1 || !from.At(last+1).Is("order") && len(rest) > 0 && (len(rest[0]) > 2 || len(rest[0]) == 2 && !rest[0][0].Is("as")) {
 		return table, nil, false
 	}
 	columns = map[string]string{}

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,27 +11,27 @@ import (
 
 	"nightload/internal/pg"
 	"nightload/internal/source"
+	"nightload/internal/sqltext"
 )
 
 // typesSQL gives each result column's type at the source and in staging. Binary
 // COPY is safe only between identical built-in types, so any other becomes
 // text; money depends on a locale, so it becomes numeric.
 const typesSQL = `
-	SELECT format_type(t.oid, c.modifier), CASE
+	SELECT json_agg(json_build_array(format_type(t.oid, c.modifier), CASE
 		WHEN t.typname IN ('money', '_money') AND t.oid < 10000 THEN 'numeric' || suffix
 		WHEN t.oid < 10000 AND coalesce(e.typtype, t.typtype) IN ('b', 'r', 'm') AND t.typname !~ '^_?(reg|pg_[^ls]|aclitem|gtsvector|int2vector|oidvector)'
 			THEN format_type(t.oid, c.modifier)
-		ELSE 'text' || suffix END
-	FROM unnest($1::oid[], $2::int[]) WITH ORDINALITY c(type, modifier, i)
+		ELSE 'text' || suffix END) ORDER BY i)
+	FROM unnest($2::oid[], $3::int[]) WITH ORDINALITY c(type, modifier, i)
 	JOIN pg_type t ON t.oid = c.type
 	LEFT JOIN pg_type e ON e.typarray = t.oid,
-	LATERAL (SELECT CASE WHEN e.oid IS NULL THEN '' ELSE '[]' END) s(suffix)
-	ORDER BY i`
+	LATERAL (SELECT CASE WHEN e.oid IS NULL THEN '' ELSE '[]' END) s(suffix)`
 
-// tableSQL identifies the database, and lists the keys of a table. A parent of
-// inheriting tables has none, as its indexes do not cover them.
-const tableSQL = `
-	SELECT concat_ws('/', CASE WHEN has_function_privilege('pg_control_system()', 'EXECUTE')
+// catalogSQL gives those types, identifies the database, and lists the keys of a table, in one
+// round trip. A parent of inheriting tables has no keys, as its indexes do not cover them.
+const catalogSQL = `
+	SELECT (` + typesSQL + `), concat_ws('/', CASE WHEN has_function_privilege('pg_control_system()', 'EXECUTE')
 			THEN (SELECT system_identifier FROM pg_control_system()) END,
 		(SELECT oid FROM pg_database WHERE datname = current_database())),
 	EXISTS (SELECT FROM pg_class WHERE oid = $1 AND (relkind IN ('p', 'm') OR relkind = 'r' AND NOT relhassubclass)),
@@ -53,32 +54,58 @@ func (s *Source) Describe(ctx context.Context, shape *source.Shape) error {
 		if err != nil {
 			return err
 		}
-		if err := describeColumns(ctx, c, shape, fields); err != nil {
+		found, err := readCatalog(ctx, c, fields)
+		if err != nil {
 			return err
 		}
-		if q, err = dialect.Query(shape, source.Window{}); err != nil {
+		if err := found.describeColumns(shape); err != nil {
 			return err
 		}
-		return describeKeys(ctx, c, shape, fields, q.Text)
+		// Only a query that is more than a list of one table's columns needs its plan looked at.
+		if _, _, plain := sqltext.Passthrough(shape.Step.File.Code); found.IsTable && (!plain || len(shape.Step.Refs.Calls) > 0) {
+			if q, err = dialect.Query(shape, source.Window{}); err != nil {
+				return err
+			}
+			plan, err := c.Explain(ctx, q.Text)
+			if found.IsTable = onlyScans(plan); err != nil {
+				return err
+			}
+		}
+		found.describeKeys(shape)
+		return nil
 	})
 	return pg.Locate(err, q, advice)
 }
 
-func describeColumns(ctx context.Context, c *pg.Conn, shape *source.Shape, fields []pgconn.FieldDescription) error {
+// description is what the catalog says of a query's result, and of the table of its first column that has one.
+type description struct {
+	Types    [][2]string // at the source, and in staging
+	Database string
+	IsTable  bool
+	Keys     [][]uint16
+
+	fields []pgconn.FieldDescription
+	table  uint32
+}
+
+func readCatalog(ctx context.Context, c *pg.Conn, fields []pgconn.FieldDescription) (description, error) {
+	var table uint32
 	var oids []uint32
 	var modifiers []int32
 	for _, f := range fields {
-		oids, modifiers = append(oids, f.DataTypeOID), append(modifiers, f.TypeModifier)
+		table, oids, modifiers = cmp.Or(table, f.TableOID), append(oids, f.DataTypeOID), append(modifiers, f.TypeModifier)
 	}
-	types, err := pg.Structs[struct{ Source, Staged string }](ctx, c, typesSQL, oids, modifiers)
-	if err != nil {
-		return err
-	}
-	for i, t := range types {
-		column := source.Column{Name: fields[i].Name, Type: t.Staged}
-		if t.Staged != t.Source {
-			column.Expr = "%s::" + t.Staged
-		} else if t.Staged == "json" && shape.Step.Clean {
+	d, err := pg.Struct[description](ctx, c, catalogSQL, table, oids, modifiers)
+	d.fields, d.table = fields, table
+	return d, err
+}
+
+func (d description) describeColumns(shape *source.Shape) error {
+	for i, types := range d.Types {
+		column := source.Column{Name: d.fields[i].Name, Type: types[1]}
+		if types[0] != column.Type {
+			column.Expr = "%s::" + column.Type
+		} else if column.Type == "json" && shape.Step.Clean {
 			column.Expr = withoutNUL
 		}
 		shape.Columns = append(shape.Columns, column)
@@ -90,39 +117,19 @@ func describeColumns(ctx context.Context, c *pg.Conn, shape *source.Shape, field
 }
 
 // describeKeys finds the keys of the query's table that are keys of its result too.
-func describeKeys(ctx context.Context, c *pg.Conn, shape *source.Shape, fields []pgconn.FieldDescription, sql string) error {
-	plan, err := c.Explain(ctx, sql)
-	if err != nil {
-		return err
-	}
-	var table uint32
-	if i := slices.IndexFunc(fields, func(f pgconn.FieldDescription) bool { return f.TableOID != 0 }); i >= 0 {
-		table = fields[i].TableOID
-	}
-	found, err := pg.Struct[struct {
-		Database string
-		IsTable  bool
-		Keys     [][]uint16
-	}](ctx, c, tableSQL, table)
-	if err != nil {
-		return err
-	}
-	shape.Identity = fmt.Sprintf("%s/%d", found.Database, table)
-	if shape.Exhaustive = found.IsTable && onlyScans(plan); !shape.Exhaustive {
-		return nil
-	}
-	for _, key := range found.Keys {
+func (d description) describeKeys(shape *source.Shape) {
+	shape.Identity, shape.Exhaustive = fmt.Sprintf("%s/%d", d.Database, d.table), d.IsTable
+	for _, key := range d.Keys {
 		var names []string
 		for _, number := range key {
-			if i := slices.IndexFunc(fields, func(f pgconn.FieldDescription) bool { return f.TableOID == table && f.TableAttributeNumber == number }); i >= 0 {
-				names = append(names, fields[i].Name)
+			if i := slices.IndexFunc(d.fields, func(f pgconn.FieldDescription) bool { return f.TableOID == d.table && f.TableAttributeNumber == number }); i >= 0 {
+				names = append(names, d.fields[i].Name)
 			}
 		}
-		if len(names) == len(key) {
+		if d.IsTable && len(names) == len(key) {
 			shape.Uniques = append(shape.Uniques, names)
 		}
 	}
-	return nil
 }
 
 // onlyScans reports whether a plan gives each row of its table at most once.

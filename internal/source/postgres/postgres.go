@@ -3,7 +3,6 @@ package postgres
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"math/big"
 	"sync"
@@ -95,7 +94,7 @@ func (s *Source) Extract(ctx context.Context, req source.Request, w io.Writer) (
 				return err
 			}
 		}
-		out.Rows, err = c.CopyTo(ctx, w, fmt.Sprintf("%s; COPY (%s) TO STDOUT (FORMAT binary)", begin(view.settled), sql))
+		out.Rows, err = c.CopyTo(ctx, w, inSnapshot(view.settled)+"COPY ("+sql+") TO STDOUT (FORMAT binary)")
 		return err
 	})
 	if err != nil && ctx.Err() == nil && s.lost(ctx, view) {

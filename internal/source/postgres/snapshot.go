@@ -42,8 +42,9 @@ const below = "xid below "
 
 func isPrepared(transaction string) bool { return strings.HasPrefix(transaction, "prepared ") }
 
-func begin(snapshot string) string {
-	return "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET TRANSACTION SNAPSHOT " + sqltext.Literal(snapshot)
+// inSnapshot makes the statements sent with it read a snapshot. They form one transaction, which ends with them.
+func inSnapshot(id string) string {
+	return "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET TRANSACTION SNAPSHOT " + sqltext.Literal(id) + "; "
 }
 
 func (s *Source) snapshot(ctx context.Context) (_ *snapshot, err error) {
@@ -159,16 +160,12 @@ func (v *snapshot) ceiling(ctx context.Context, c *pg.Conn, shape *source.Shape)
 	} else if cursor.IsTime() {
 		sql = fmt.Sprintf("SELECT coalesce(max(%s)::text, '') FROM (%s\n) s WHERE %s", column, q.Text, dialect.Compare(column, "<=", cursor, now))
 	}
-	if err := c.Exec(ctx, begin(v.early)); err != nil {
+	var text strings.Builder
+	if _, err := c.CopyTo(ctx, &text, inSnapshot(v.early)+"COPY ("+sql+") TO STDOUT"); err != nil {
 		return nil, err
 	}
-	text, err := pg.Value[string](ctx, c, sql)
-	if err != nil {
-		return nil, err
+	if greatest, err := cursor.Parse(strings.TrimSpace(text.String()), time.UTC); err == nil {
+		return greatest, nil
 	}
-	greatest, err := cursor.Parse(text, time.UTC)
-	if err != nil { // no rows, or an infinity
-		greatest = nil
-	}
-	return greatest, c.Exec(ctx, "COMMIT")
+	return nil, nil // no rows, or an infinity
 }
