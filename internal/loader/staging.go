@@ -125,7 +125,9 @@ func (r *run) runStaging(ctx context.Context, t *task) error {
 		if t.step.Kind == project.Files && len(shape.Files) == 0 {
 			t.Detail["note"] = "no file matches " + t.step.Files
 		}
-		t.unfinished = r.chunk != nil && !r.chunk.last
+		if t.unfinished = r.chunk != nil && !r.chunk.last; !fresh {
+			return r.checkUnchanged(ctx, c, t.step)
+		}
 		return nil
 	})
 }

@@ -72,7 +72,7 @@ func (x *write) indexDecision(ctx context.Context, rows int64) (drop bool, why s
 		return true, "the table was empty", nil
 	}
 	stored := x.Table.Rows
-	if stored <= 0 || float64(rows) >= dropShare*stored { // blocking readers needs better than an estimate
+	if stored < bulkRows { // never analyzed, or not since it grew
 		stored, err = pg.Value[float64](ctx, x.main, "SELECT count(*)::float8 FROM "+x.Table.Name.SQL())
 		if stored += float64(x.Removed); !x.updatesInPlace() {
 			stored += float64(x.Updated)

@@ -2,10 +2,6 @@ package warehouse
 
 import (
 	"context"
-	"slices"
-	"strings"
-
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"nightload/internal/pg"
 	"nightload/internal/project"
@@ -36,36 +32,6 @@ func ShapeMart(ctx context.Context, c *pg.Conn, step *project.Step, params proje
 	}
 	const dependents = "Drop or change the view that uses this column, and run again."
 	return pg.Locate(c.Exec(ctx, sql), q, map[string]string{"2BP01": dependents, "0A000": dependents, pg.LockNotAvailable: advice[pg.LockNotAvailable]})
-}
-
-// RunScript runs a script mart in c's transaction, and counts the rows that its statements changed.
-func RunScript(ctx context.Context, c *pg.Conn, step *project.Step, params project.Params) (deleted, written int64, err error) {
-	q, err := step.Query(params)
-	if err != nil {
-		return 0, 0, err
-	}
-	tags, err := c.Script(ctx, q.Text)
-	var statements []int // the index of each one's first token
-	for i, t := range step.File.Code {
-		if !t.Is(";") && (i == 0 || step.File.Code[i-1].Is(";")) {
-			statements = append(statements, i)
-		}
-	}
-	if err != nil {
-		// Without a position of its own, the error is in the statement after the last that finished.
-		done := len(slices.DeleteFunc(tags, func(tag pgconn.CommandTag) bool { return tag.String() == "" }))
-		return 0, 0, pg.LocateAt(pg.Locate(err, q, advice), step.File, step.File.Code[statements[min(done, len(statements)-1)]].Pos)
-	}
-	for i, tag := range tags {
-		switch {
-		case tag.Delete():
-			deleted += tag.RowsAffected()
-		case tag.Insert(), tag.Update(), strings.HasPrefix(tag.String(), "MERGE"),
-			tag.Select() && i < len(statements) && step.File.Code[statements[i]].Is("create"):
-			written += tag.RowsAffected()
-		}
-	}
-	return deleted, written, nil
 }
 
 // ResultColumns gives a file's query and the columns that a table for it would have.

@@ -16,8 +16,10 @@ import (
 // session to read them, which costs more than it saves on a small delta.
 const bulkRows = 20_000
 
-// bulkMemory lets a large comparison hash its rows without spilling. It is what the index builds that follow may use.
-const bulkMemory = "SELECT set_config('work_mem', (pg_size_bytes(current_setting('maintenance_work_mem')) / 4096)::text, true); "
+// bulkPlanner lets a large comparison use the memory that the index builds after it may, and
+// parallel workers: the planner expects every row to differ, and so to be too costly to gather.
+const bulkPlanner = "SELECT set_config('work_mem', (pg_size_bytes(current_setting('maintenance_work_mem')) / 4096)::text, true); " +
+	"SET LOCAL parallel_tuple_cost = 0; SET LOCAL parallel_setup_cost = 100; SET LOCAL min_parallel_table_scan_size = '2MB'; "
 
 // Load is one write of a table.
 type Load struct {
@@ -189,7 +191,7 @@ func (x *write) workTable(ctx context.Context, purpose, definition string) (name
 	}
 	name = x.wh.workTable(x.Step.Name, purpose).SQL()
 	x.work = append(x.work, name)
-	rows, err = x.side.Count(ctx, fmt.Sprintf("%sDROP TABLE IF EXISTS %s; CREATE UNLOGGED TABLE %[2]s %s", planner+bulkMemory, name, definition))
+	rows, err = x.side.Count(ctx, fmt.Sprintf("%sDROP TABLE IF EXISTS %s; CREATE UNLOGGED TABLE %[2]s %s", planner+bulkPlanner, name, definition))
 	return name, rows, err
 }
 

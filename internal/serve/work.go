@@ -1,0 +1,157 @@
+package serve
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"nightload/internal/alert"
+	"nightload/internal/etl"
+	"nightload/internal/loader"
+	"nightload/internal/pg"
+)
+
+// statuses enrols the jobs that are new, and reads how all stand.
+func (s *Server) statuses(ctx context.Context, l *loader.Loader) (jobs []loader.JobStatus, err error) {
+	if err := etl.Install(ctx, l.Warehouse.Pool); err != nil {
+		return nil, err
+	}
+	config := l.Project.Config
+	err = l.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error {
+		stored, err := etl.Jobs(ctx, c, config.Name)
+		for name, job := range config.Jobs {
+			s.mu.Lock()
+			from, scheduled := s.doneTo[name]
+			known := stored[name].Timetable == job.Timetable()
+			if known && scheduled {
+				s.doneTo[name] = stored[name].DoneTo
+			}
+			s.mu.Unlock()
+			if err == nil && scheduled && !known {
+				err = etl.EnrolJob(ctx, c, config.Name, job, from)
+			}
+		}
+		if err == nil {
+			jobs, err = l.JobStatuses(ctx, c, true, s.Clock.Now())
+		}
+		return err
+	})
+	return jobs, err
+}
+
+// watch announces the jobs that are overdue, once for each due time.
+func (s *Server) watch(ctx context.Context) {
+	p, _ := s.Reload()
+	l, err := loader.Open(ctx, p)
+	var jobs []loader.JobStatus
+	if err == nil {
+		defer l.Close()
+		jobs, err = s.statuses(ctx, l)
+	}
+	for name, job := range p.Config.Jobs {
+		if !job.Scheduled() || ctx.Err() != nil {
+			continue
+		}
+		s.mu.Lock()
+		now, due := s.Clock.Now(), job.Next(s.doneTo[name])
+		overdue := now.After(due.Add(job.Grace(due))) && (err != nil || slices.ContainsFunc(jobs, func(j loader.JobStatus) bool { return j.Name == name && j.Overdue }))
+		send := overdue && !s.alerted[name].Equal(due)
+		if send {
+			s.alerted[name] = due
+		}
+		s.mu.Unlock()
+		if overdue && err == nil { // another instance may have been first, or this one while the warehouse was down
+			_ = l.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error {
+				first, err := etl.ClaimAlert(ctx, c, p.Config.Name, name, alert.Overdue, now, due)
+				send = send && (first || err != nil)
+				return err
+			})
+		}
+		if send {
+			j := &jobRun{project: p, job: job}
+			a := j.alert(alert.Overdue, nil, err)
+			a.Text += "\nit was due at " + due.Format("2006-01-02 15:04:05 MST")
+			s.say(logrus.ErrorLevel, "%s", a.Text)
+			j.deliver(a.Send(ctx, p))
+		}
+	}
+}
+
+// pending is the work that has waited longest: a due job, or a request.
+func (s *Server) pending(ctx context.Context, l *loader.Loader) (job string, request *etl.JobRequest, err error) {
+	jobs, err := s.statuses(ctx, l)
+	if err != nil {
+		return "", nil, err
+	}
+	earliest := s.Clock.Now().Add(time.Nanosecond)
+	for _, j := range jobs {
+		if j.Next != nil && j.Next.Before(earliest) {
+			job, earliest = j.Name, *j.Next
+		}
+	}
+	err = l.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error {
+		requests, err := etl.JobRequests(ctx, c, l.Project.Config.Name)
+		for _, r := range requests {
+			if l.Project.Config.Jobs[r.Job] != nil && (job == "" || r.At.Before(earliest)) {
+				job, request, earliest = r.Job, &r, r.At
+			}
+		}
+		return err
+	})
+	return job, request, err
+}
+
+// work does one pending job, if there is one. Waiting ends with ctx, and a run with working.
+func (s *Server) work(ctx, working context.Context) (ran bool, err error) {
+	p, _ := s.Reload()
+	l, err := loader.Open(ctx, p)
+	if err != nil {
+		return false, err
+	}
+	defer l.Close()
+	if name, _, err := s.pending(ctx, l); err != nil || name == "" {
+		return false, err
+	}
+	lock, err := l.Lock(ctx, etl.LockOptions{Wait: true})
+	if err != nil {
+		return false, err
+	}
+	defer lock.Release()
+	p, fault := s.Reload() // the wait may have been long
+	if p.Config.Name != l.Project.Config.Name || p.Config.Warehouse != l.Project.Config.Warehouse {
+		return true, nil
+	}
+	l.Project = p
+	name, request, err := s.pending(ctx, l) // another instance may have done it
+	if err != nil || name == "" {
+		return true, err
+	}
+	j := &jobRun{project: p, job: p.Config.Jobs[name], options: loader.Options{Drain: ctx.Done()}, now: s.Clock.Now, fault: fault}
+	s.mu.Lock()
+	j.calledOverdue = s.alerted[name].After(s.doneTo[name])
+	s.mu.Unlock()
+	if request != nil {
+		j.options.Params = request.Params
+	}
+	s.Say("job " + name + " started")
+	l.Events.Notice = func(step, text string) { s.Say(step + ": " + text) }
+	req, invalid := j.validate()
+	summary, cause := j.run(working, l, lock, req, invalid)
+	if summary == nil {
+		return false, cause
+	}
+	if request != nil && summary.Status != etl.Interrupted {
+		err = l.Warehouse.Pool.Do(working, func(c *pg.Conn) error { return request.Done(working, c, p.Config.Name) })
+	}
+	lock.Release()
+	if s.Say(fmt.Sprintf("job %s %s: run %d, %.2fs", name, summary.Status, summary.ID, summary.Seconds)); summary.Status == etl.Failed {
+		s.Say(j.alert(alert.Failure, summary, cause).Text)
+	}
+	j.announce(working, l, summary, cause)
+	debug.FreeOSMemory()
+	return true, err
+}

@@ -1,0 +1,109 @@
+package warehouse
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"nightload/internal/pg"
+	"nightload/internal/project"
+	"nightload/internal/sqltext"
+)
+
+// pairByIdentity finds the new and changed rows, and returns the condition
+// that the file does not give stored row t.
+func (x *write) pairByIdentity(ctx context.Context) (notGiven string, err error) {
+	match, err := x.matcher(ctx, x.fresh, x.Identity)
+	if err != nil {
+		return "", err
+	}
+	stored := x.storedRows(match("t", "n") + " AND " + x.current())
+	values := "n.*"
+	if x.Mode == project.History {
+		values += ", NULL::" + x.Table.Column(validFrom).Type + " AS " + validFrom
+	}
+	x.diff, _, err = x.workTable(ctx, "diff", fmt.Sprintf(`AS
+		SELECT CASE WHEN t.ctid IS NULL THEN %s ELSE %s END::"char" AS %s, t.tableoid AS "nightload rel", t.ctid AS "nightload tid", %s
+		FROM %s n LEFT JOIN %s
+		WHERE t.ctid IS NULL OR %s`,
+		opInsert, opUpdate, op, values, x.fresh, stored, x.differ()))
+	return fmt.Sprintf("NOT EXISTS (SELECT FROM %s n WHERE %s)", x.fresh, match("t", "n")), err
+}
+
+// plainEquality matches the types whose equal values are the same value.
+var plainEquality = regexp.MustCompile(`^(smallint|integer|bigint|boolean|date|uuid|bytea|timestamp.* zone|numeric\(.*\))$`)
+
+// differ is the condition that new row n is not stored row t. Most types are
+// compared as stored bytes, which tells 1.0 from 1.00 and works for json.
+func (x *write) differ() string {
+	var conditions, others []string
+	for _, name := range x.compared() {
+		switch column := x.Table.Column(name); {
+		case plainEquality.MatchString(column.Type):
+			conditions = append(conditions, fmt.Sprintf("n.%s IS DISTINCT FROM t.%[1]s", sqltext.Ident(name)))
+		case column.Bare == "text" || column.Bare == "character varying":
+			conditions = append(conditions, fmt.Sprintf(`n.%s COLLATE "C" IS DISTINCT FROM t.%[1]s`, sqltext.Ident(name)))
+		default:
+			others = append(others, name)
+		}
+	}
+	if len(others) > 0 {
+		conditions = append(conditions, fmt.Sprintf("NOT record_image_eq(ROW(%s), ROW(%s))", sqltext.List("n.", others), sqltext.List("t.", others)))
+	}
+	return strings.Join(conditions, " OR ")
+}
+
+// neighbours is the condition that stored row t lies among the delta's ids, if
+// those lie close together, as new rows and backfills do. Otherwise it is empty.
+func (x *write) neighbours(ctx context.Context) (string, error) {
+	if x.Identity == nil || x.Read <= 1000 || !x.partial() {
+		return "", nil
+	}
+	first := x.Table.Column(x.Identity[0])
+	if !first.NotNull || first.Type != "bigint" && first.Type != "integer" {
+		return "", nil
+	}
+	bounds, err := pg.Value[[]int64](ctx, x.side, fmt.Sprintf("SELECT ARRAY[coalesce(min(%s), 0), coalesce(max(%[1]s), 0)]::bigint[] FROM %s n", sqltext.Ident(first.Name), x.fresh))
+	if err != nil || float64(bounds[1])-float64(bounds[0]) > 4*float64(x.Read) {
+		return "", err
+	}
+	return fmt.Sprintf("t.%s BETWEEN %d AND %d", sqltext.Ident(first.Name), bounds[0], bounds[1]), nil
+}
+
+// onlyInserts reports whether every row of the delta is new and nothing can leave, so that there is nothing to compare.
+func (x *write) onlyInserts(ctx context.Context) (bool, error) {
+	if x.near == "" || !x.oneToOne || !x.tracesIdentity() || x.Mode != project.Merge || x.ReadKeys != nil || len(x.Followers) > 0 && !x.Chunked {
+		return false, nil
+	}
+	return pg.Value[bool](ctx, x.main, fmt.Sprintf("SELECT NOT EXISTS (SELECT FROM %s t WHERE %s ORDER BY t.%s LIMIT 1 OFFSET 0)", x.Table.Name.SQL(), x.near, sqltext.Ident(x.Identity[0])))
+}
+
+// storedRows is the table as t, joined on a condition, in the way that costs what
+// the delta does. Left to itself the planner scans the whole table for a delta of 1%.
+func (x *write) storedRows(on string) string {
+	table := x.Table.Name.SQL()
+	switch {
+	case x.near != "":
+		return table + " t ON " + on + " AND " + x.near
+	case x.Read <= 1000 || !x.partial() || float64(x.Read) > x.Table.Rows/10 || x.Mode == project.History || strings.Contains(on, "ARRAY["):
+		return table + " t ON " + on
+	}
+	return fmt.Sprintf("LATERAL (SELECT t.tableoid, t.ctid, t.* FROM %s t WHERE %s LIMIT 1) t ON true", table, on)
+}
+
+// pairByValue compares rows that have no identity. The nth copy of a new row
+// pairs with the nth copy of a stored one, so many rows under one key cost a sort and not a product.
+func (x *write) pairByValue(ctx context.Context, scope, scopeOp string) (err error) {
+	x.diff, _, err = x.workTable(ctx, "diff", fmt.Sprintf(`AS
+		SELECT CASE WHEN t."nightload tid" IS NULL THEN %[1]s ELSE %[2]s END::"char" AS %[3]s, %[4]s, %[5]s
+		FROM (SELECT *, row_number() OVER (PARTITION BY "nightload digest") AS "nightload copy" FROM (
+			SELECT %[6]s AS "nightload digest", n.* FROM %[7]s n) n) n
+		FULL JOIN (SELECT *, row_number() OVER (PARTITION BY "nightload digest") AS "nightload copy" FROM (
+			SELECT %[8]s AS "nightload digest", t.tableoid AS "nightload rel", t.ctid AS "nightload tid", %[9]s FROM %[10]s t WHERE %[11]s) t) t
+		USING ("nightload digest", "nightload copy")
+		WHERE n."nightload copy" IS NULL OR t."nightload copy" IS NULL`,
+		opInsert, scopeOp, op, address, sqltext.Each(x.columns, "coalesce(n.%[1]s, t.%[1]s) AS %[1]s", ", "),
+		digest("n", x.compared()), x.fresh, digest("t", x.compared()), sqltext.List("t.", x.columns), x.Table.Name.SQL(), scope))
+	return err
+}
