@@ -127,7 +127,7 @@ type contender struct {
 
 // race times the contenders in turn, round after round, and prints their
 // medians. before, if not nil, starts each round; checksum compares the results.
-func (l *lab) race(workload, checksum string, before func(), contenders ...contender) (median float64) {
+func (l *lab) race(workload, checksum string, before func(), contenders ...contender) {
 	times := make([][]float64, len(contenders))
 	l.peakMB = 0
 	for range l.rounds {
@@ -154,6 +154,7 @@ func (l *lab) race(workload, checksum string, before func(), contenders ...conte
 		}
 	}
 	var others []string
+	var median float64
 	for i, c := range contenders {
 		slices.Sort(times[i])
 		if t := times[i][len(times[i])/2]; i == 0 {
@@ -166,7 +167,6 @@ func (l *lab) race(workload, checksum string, before func(), contenders ...conte
 	if *verbose {
 		fmt.Println(times, "\n", l.sql("nightload", "SELECT step, duration, rows_read, rows_written, detail->'seconds' FROM etl.step_log WHERE run_id = (SELECT max(run_id) FROM etl.run_log) ORDER BY started_at LIMIT 12"))
 	}
-	return median
 }
 
 // settle lets the last contender's background work end before the next is timed.

@@ -126,8 +126,8 @@ func (c *Cluster) start(ctx context.Context, socketDir string) error {
 	go func() { exited <- cmd.Wait() }()
 	for !listening(socketDir) {
 		select {
-		case <-exited:
-			return fmt.Errorf("the embedded PostgreSQL did not start:\n  %s", c.logTail())
+		case err := <-exited:
+			return errors.Join(fmt.Errorf("the embedded PostgreSQL did not start:\n  %s", c.logTail()), err)
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-time.After(5 * time.Millisecond):

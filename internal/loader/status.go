@@ -147,21 +147,21 @@ func (l *Loader) JobStatuses(ctx context.Context, c *pg.Conn, installed bool, no
 	return statuses, nil
 }
 
-func (s *JobStatus) readRuns(ctx context.Context, c *pg.Conn, name string) (err error) {
-	if s.LastRun, err = etl.LastJobRun(ctx, c, name, s.Name); err != nil || s.LastRun == nil {
+func (j *JobStatus) readRuns(ctx context.Context, c *pg.Conn, name string) (err error) {
+	if j.LastRun, err = etl.LastJobRun(ctx, c, name, j.Name); err != nil || j.LastRun == nil {
 		return err
 	}
-	ended, success := s.LastRun, s.LastRun
+	ended, success := j.LastRun, j.LastRun
 	if ended.Status == etl.Running {
-		if ended, err = etl.LastJobRun(ctx, c, name, s.Name, etl.OK, etl.Failed); err != nil {
+		if ended, err = etl.LastJobRun(ctx, c, name, j.Name, etl.OK, etl.Failed); err != nil {
 			return err
 		}
 	}
 	if success.Status != etl.OK {
-		success, err = etl.LastJobRun(ctx, c, name, s.Name, etl.OK)
+		success, err = etl.LastJobRun(ctx, c, name, j.Name, etl.OK)
 	}
-	if s.Failed = ended != nil && ended.Status != etl.OK; success != nil {
-		s.LastSuccess, s.patience = success.FinishedAt, time.Duration(2*success.Seconds*float64(time.Second))
+	if j.Failed = ended != nil && ended.Status != etl.OK; success != nil {
+		j.LastSuccess, j.patience = success.FinishedAt, time.Duration(2*success.Seconds*float64(time.Second))
 	}
 	return err
 }

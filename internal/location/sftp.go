@@ -201,7 +201,7 @@ func (r *remote) Open(ctx context.Context, name string) (io.ReadCloser, error) {
 		}))
 	}()
 	buffered := bufio.NewReader(pr)
-	if _, err := buffered.Peek(1); err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a lost connection
+	if _, err := buffered.Peek(1); err != nil && err != io.EOF { // a wrapped EOF is a lost connection
 		return nil, err
 	}
 	return struct {

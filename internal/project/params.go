@@ -18,7 +18,7 @@ import (
 // Params are the values of a run's parameters.
 type Params map[string]string
 
-// AllParams, among a step's parameters, stands for every one.
+// AllParams stands for every parameter in a step's list.
 const AllParams = "*"
 
 // Only keeps the named parameters.

@@ -91,7 +91,7 @@ type File struct {
 	Digest string
 }
 
-// FileColumn, if declared, holds the name of each row's file.
+// FileColumn holds the name of each row's file, if it is declared.
 const FileColumn = "_file"
 
 // Reject is a row that was set aside.

@@ -22,12 +22,15 @@ func (w *Warehouse) Remove(ctx context.Context, c *pg.Conn, objects []migrate.Ob
 		var tables []string
 		schemas := []string{"staging", "marts"}
 		objects = slices.DeleteFunc(slices.Clone(objects), func(o migrate.Object) bool {
-			if o.Kind == "table" { // together, as they may refer to each other
+			switch o.Kind {
+			case "table": // together, as they may refer to each other
 				tables = append(tables, o.Name)
-			} else if o.Kind == "schema" {
+			case "schema":
 				schemas = append(schemas, o.Name)
+			default:
+				return false
 			}
-			return o.Kind == "table" || o.Kind == "schema"
+			return true
 		})
 		if len(tables) > 0 {
 			objects = append(objects, migrate.Object{Kind: "table", Name: strings.Join(tables, ", ")})

@@ -119,7 +119,7 @@ func (r *csvReader) split(row []byte) error {
 			row = bytes.TrimPrefix(row, []byte(" "))
 		}
 		var f field
-		end := 0
+		var end int
 		if len(row) > 0 && row[0] == '"' {
 			if f.text, end = r.unquote(row); end < 0 {
 				return errOpenQuote

@@ -15,7 +15,7 @@ import (
 
 // parquetReader reads rows a few at a time.
 type parquetReader struct {
-	rows    *parquet.Reader
+	rows    *parquet.GenericReader[any]
 	schema  *parquet.Schema
 	columns []parquetColumn
 	batch   []parquet.Row
@@ -36,7 +36,7 @@ func openParquet(f *os.File, size int64, wanted *[]string) (_ reader, err error)
 	if err != nil {
 		return nil, fmt.Errorf("it cannot be read as Parquet: %w", err)
 	}
-	r := &parquetReader{schema: file.Schema(), batch: make([]parquet.Row, 16), rows: parquet.NewReader(file)}
+	r := &parquetReader{schema: file.Schema(), batch: make([]parquet.Row, 16), rows: parquet.NewGenericReader[any](file)}
 	var names []string
 	var all []parquetColumn
 	leaf := 0

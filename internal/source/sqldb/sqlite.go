@@ -74,7 +74,7 @@ func (l *sqLite) dialect() source.Dialect {
 // sqLiteTypes go by what a declared type contains, as SQLite's own affinities do.
 var sqLiteTypes = [][2]string{{"BOOL", "boolean"}, {"DATETIME", "timestamp without time zone"}, {"TIMESTAMP", "timestamp without time zone"}, {"DATE", "date"},
 	{"INT", "bigint"}, {"CHAR", "text"}, {"CLOB", "text"}, {"TEXT", "text"}, {"BLOB", "bytea"},
-	{"REAL", "double precision"}, {"FLOA", "double precision"}, {"DOUB", "double precision"}, {"NUM", "numeric"}, {"DEC", "numeric"}}
+	{"REAL", "double precision"}, {"FLOA", "double precision"}, {"DOUB", "double precision"}, {"NUM", "numeric"}, {"DEC", "numeric"}} //nolint:misspell // SQLite's own prefixes
 
 func (l *sqLite) column(ctx context.Context, c *sql.Conn, step *project.Step, t *sql.ColumnType, rows string) (source.Column, error) {
 	// The plus sign changes no value, and keeps the driver from reading dates in its own way.

@@ -67,7 +67,7 @@ func firstMissing(ctx context.Context, more, fewer *sql.Conn, query string, curs
 		if rows[i], err = c.QueryContext(ctx, query); err != nil {
 			return nil, err
 		}
-		defer rows[i].Close() //nolint:gocritic // both stay open to the end
+		defer rows[i].Close() // both stay open to the end
 	}
 	next := func(r *sql.Rows) (text string) {
 		if r.Next() {
