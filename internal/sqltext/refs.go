@@ -141,7 +141,7 @@ func Scan(ts Tokens) Refs {
 				if name.Schema != "" || !ctes[name.Name] {
 					r.Tables = append(r.Tables, Ref{name, i, last, written})
 				}
-			case call:
+			case call && !t.Is("as"):
 				r.Calls = append(r.Calls, name)
 			}
 			i, wantTable = last, false
@@ -204,7 +204,8 @@ func onlyPassedOn(ts Tokens, name string, i int) bool {
 		if ts.At(before).Is(".") {
 			before -= 2
 		}
-		if j != i && t.IsName() && t.Name() == name && (!ts.At(before).Is("select", ",") || !ts.At(j+1).Is(",", "from")) {
+		keyword := t.Is("at") && ts.At(j+1).Is("time") && ts.At(j+2).Is("zone")
+		if j != i && !keyword && t.IsName() && t.Name() == name && (!ts.At(before).Is("select", ",") || !ts.At(j+1).Is(",", "from")) {
 			return false
 		}
 	}
