@@ -25,14 +25,7 @@ func (r *run) runExport(ctx context.Context, t *task) error {
 		return err
 	}
 	return r.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error {
-		extracts, err := r.wholeExtracts(ctx, c, t)
-		if err != nil {
-			return err
-		}
-		if err := c.Begin(ctx); err != nil {
-			return err
-		}
-		if err := warehouse.Hold(ctx, c, extracts); err != nil {
+		if err := r.beginHolding(ctx, c, t); err != nil {
 			return err
 		}
 		q, columns, err := warehouse.ResultColumns(ctx, c, t.step, r.params)

@@ -26,14 +26,7 @@ func (r *run) runScript(ctx context.Context, t *task) error {
 	if err != nil || len(earlier) > 0 && earlier[0].Source == state.Source {
 		return err // it did commit, though the connection was lost before it could say so
 	}
-	extracts, err := r.wholeExtracts(ctx, c, t)
-	if err != nil {
-		return err
-	}
-	if err := c.Begin(ctx); err != nil {
-		return err
-	}
-	if err := warehouse.Hold(ctx, c, extracts); err != nil {
+	if err := r.beginHolding(ctx, c, t); err != nil {
 		return err
 	}
 	r.scriptRan.Store(true)

@@ -223,6 +223,18 @@ func (r *run) ensure(ctx context.Context, c *pg.Conn, t *task, step *project.Ste
 	return e, true, nil
 }
 
+// beginHolding starts a transaction that holds the staging tables which a step reads whole.
+func (r *run) beginHolding(ctx context.Context, c *pg.Conn, t *task) error {
+	extracts, err := r.wholeExtracts(ctx, c, t)
+	if err != nil {
+		return err
+	}
+	if err := c.Begin(ctx); err != nil {
+		return err
+	}
+	return warehouse.Hold(ctx, c, extracts)
+}
+
 // wholeExtracts are the staging tables that a step reads besides its delta.
 func (r *run) wholeExtracts(ctx context.Context, c *pg.Conn, t *task) ([]*warehouse.Extract, error) {
 	var extracts []*warehouse.Extract
