@@ -19,6 +19,7 @@ var (
 	scratch string // readable by all, for the tests that run as another user
 	binary  string
 	shared  *server
+	citus   *server // nil without citusVariable
 	serial  atomic.Int64
 )
 
@@ -33,6 +34,9 @@ func runTests(m *testing.M) int {
 	binary = filepath.Join(scratch, "bin", "nightload")
 	if err = os.Chmod(scratch, 0o755); err == nil {
 		err = build(binary)
+	}
+	if err == nil {
+		citus, err = citusCluster()
 	}
 	if err == nil {
 		shared, err = startServer()
@@ -56,7 +60,8 @@ func build(path string, flags ...string) error {
 // server is a PostgreSQL cluster with the two unprivileged roles that the docs describe.
 type server struct {
 	*embedded.Cluster
-	admin string // the superuser's connection string; a later keyword overrides an earlier one
+	admin string   // the superuser's connection string; a later keyword overrides an earlier one
+	nodes []string // of a Citus cluster, as host|port, the coordinator first
 }
 
 func startServer() (*server, error) {

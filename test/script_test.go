@@ -97,6 +97,7 @@ func (w *world) schema() string {
 func TestScripts(t *testing.T) {
 	t.Parallel()
 	params := testscript.Params{Dir: "scripts", Cmds: map[string]func(*testscript.TestScript, bool, []string){}}
+	params.Condition = func(name string) (bool, error) { return name == "citus" && citus != nil, nil }
 	params.Setup = func(env *testscript.Env) error {
 		w := setUp(env.T().(failer), env.WorkDir, shared, shared)
 		env.Values["world"] = w

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"flag"
@@ -157,7 +158,11 @@ func (s *simulation) inject(p *process, fault int) {
 		s.source.server.crash(s.t)
 	case 5:
 		s.counts["warehouse crashes"]++
-		s.warehouse.server.crash(s.t)
+		if nodes := s.warehouse.server.nodes; nodes != nil {
+			crashNode(s.t, s.warehouse.server, pick(s.rng, nodes...))
+		} else {
+			s.warehouse.server.crash(s.t)
+		}
 	}
 }
 
@@ -182,7 +187,7 @@ func (s *simulation) settle() string {
 
 func TestSimulation(t *testing.T) {
 	t.Parallel()
-	s := newSimulation(t, *seed, ownServer(t), ownServer(t))
+	s := newSimulation(t, *seed, ownServer(t), cmp.Or(citus, ownServer(t)))
 	s.run("migrate", "up")
 	schema := ""
 	for injected := 0; ; {

@@ -2,6 +2,7 @@ package test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,8 +33,9 @@ type database struct {
 }
 
 func (s *server) newDatabase(t failer, options string) database {
-	db := database{s, fmt.Sprint("db", serial.Add(1))}
+	db := database{s, fmt.Sprint("db", os.Getpid(), "_", serial.Add(1))}
 	query(t, s.admin, "CREATE DATABASE "+db.name+" OWNER loader "+options)
+	db.spread(t, options)
 	return db
 }
 
@@ -41,7 +43,12 @@ func (d database) as(role string) string {
 	return d.server.admin + " dbname=" + d.name + " user=" + role
 }
 
-func (d database) drop() { _, _ = try(d.server.admin, "DROP DATABASE "+d.name+" (FORCE)") }
+func (d database) drop() {
+	_, _ = try(d.server.admin, "DROP DATABASE "+d.name+" (FORCE)")
+	for _, node := range d.server.nodes {
+		_, _ = try(onNode(d.server.admin, node), "DROP DATABASE IF EXISTS "+d.name+" (FORCE)")
+	}
+}
 
 // connect opens a session, waiting for a server that is restarting.
 func connect(url string) (c *pgconn.PgConn, err error) {
@@ -121,6 +128,9 @@ wait = "${WAIT:-100ms}"
 // setUp makes a world of the files in dir. source.sql fills the source, and
 // schema.sql becomes the first migration.
 func setUp(t failer, dir string, sourceServer, warehouseServer *server) *world {
+	if citus != nil && warehouseServer == shared {
+		warehouseServer = citus
+	}
 	w := &world{t: t, dir: dir, binary: binary, sessions: map[string]*pgconn.PgConn{},
 		source: sourceServer.newDatabase(t, ""), warehouse: warehouseServer.newDatabase(t, "")}
 	w.env = []string{"SRC=" + w.source.as("reader"), "WH=" + w.warehouse.as("loader")}
@@ -131,6 +141,9 @@ func setUp(t failer, dir string, sourceServer, warehouseServer *server) *world {
 		w.src(sql)
 	}
 	if sql := w.read("schema.sql"); sql != "" {
+		if warehouseServer.nodes != nil {
+			sql += cmp.Or(w.read("citus.sql"), distribute)
+		}
 		w.write("migrations/00001_schema.sql", "-- +goose Up\nCREATE SCHEMA dwh;\n"+sql)
 	}
 	return w

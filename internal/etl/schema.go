@@ -91,7 +91,14 @@ func WithMigrationLock(ctx context.Context, pool *pg.Pool, tracer pgx.QueryTrace
 // InstallWithin makes the etl schema in c's transaction if there is none, for a trial that is rolled back.
 func InstallWithin(ctx context.Context, c *pg.Conn, found int64) error {
 	entries, _ := migrations.ReadDir("migrations")
-	err := CreateSchema(ctx, c, "etl")
+	var err error
+	if c.Citus() { // only a superuser can send its workers a function in the transaction that made its schema
+		err = c.Exec(ctx, "SET LOCAL citus.enable_ddl_propagation = off")
+		defer func() { _ = c.Exec(ctx, "RESET citus.enable_ddl_propagation") }()
+	}
+	if err == nil {
+		err = CreateSchema(ctx, c, "etl")
+	}
 	for _, e := range entries[found:] {
 		if text, _ := migrations.ReadFile("migrations/" + e.Name()); err == nil {
 			err = c.Exec(ctx, string(text))

@@ -71,7 +71,7 @@ func (r *run) backfill(ctx context.Context, g Range) error {
 		s.Cursor, r.stages[s] = "", &stage{step: s}
 	}
 	for _, s := range chunked {
-		if s.Layer == project.DWH && r.task(s.Name, s).Written > 0 {
+		if s.Layer == project.DWH && r.task(s.Name, s).Written > 0 && r.task(s.Name, s).Detail["partitions"] == nil {
 			_ = r.Warehouse.Pool.Exec(ctx, "ANALYZE (SKIP_LOCKED) "+s.Table.SQL()) // otherwise autovacuum will
 		}
 	}
@@ -140,7 +140,7 @@ func (r *run) resumePoint(ctx context.Context, k *chunk, steps []*project.Step) 
 				parts = append(parts, cut.by.Column, fmt.Sprint(cut.bounds))
 			}
 			if s.Layer == project.DWH {
-				v, err := warehouse.TableVersion(ctx, c, s.Table, true)
+				v, err := warehouse.DeltaTableVersion(ctx, c, s.Table, true)
 				if err != nil {
 					return err
 				}

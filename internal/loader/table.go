@@ -42,6 +42,7 @@ func (r *run) loadTable(ctx context.Context, c *pg.Conn, t *task, whole string) 
 		return err
 	}
 	load.Plan, load.Owners = table.plan, table.owners()
+	load.Filled = table.state.HasRows && table.state.TableVersion == table.version.Writes && table.version.Watched
 	load.Edited = table.edited() && step.OnEdit != project.Keep
 	load.Rekeyed = load.Edited && table.plan.Rekeys(table.state.Definition)
 
@@ -172,7 +173,7 @@ func (t *target) statesAfter(ctx context.Context, c *pg.Conn, result warehouse.R
 		return append(states, s), nil
 	}
 	if result.Changed() {
-		now, err := warehouse.TableVersion(ctx, c, t.step.Table, false)
+		now, err := t.readVersion(ctx, c, false)
 		if err != nil {
 			return nil, err
 		}

@@ -47,8 +47,15 @@ func (r *run) target(ctx context.Context, c *pg.Conn, step *project.Step) (*targ
 			t.others = append(t.others, s)
 		}
 	}
-	t.version, err = warehouse.TableVersion(ctx, c, step.Table, !r.readOnly())
+	t.version, err = t.readVersion(ctx, c, !r.readOnly())
 	return t, err
+}
+
+func (t *target) readVersion(ctx context.Context, c *pg.Conn, install bool) (warehouse.Version, error) {
+	if delta := t.r.graph.Delta(t.step); delta != nil && delta.Kind != project.Files {
+		return warehouse.DeltaTableVersion(ctx, c, t.step.Table, install)
+	}
+	return warehouse.TableVersion(ctx, c, t.step.Table, install)
 }
 
 // plan plans a step. The plan of a file that reads nothing but its delta is kept for the run.

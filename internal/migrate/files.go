@@ -126,3 +126,18 @@ func Create(p *project.Project, title, up, down string) (string, error) {
 func (f *File) Creates(table sqltext.Name) bool {
 	return slices.ContainsFunc(sqltext.Scan(f.up).Tables, func(r sqltext.Ref) bool { return r.Written && r.Name == table })
 }
+
+// unwatchSQL drops the loader's own triggers if the migration hands tables to Citus, which takes none that
+// has a trigger. The next run puts them back on the tables that stay local.
+func (f *File) unwatchSQL() string {
+	if !slices.ContainsFunc(f.up, func(t sqltext.Token) bool {
+		return t.Is("create_distributed_table", "create_distributed_table_concurrently", "create_reference_table", "citus_schema_distribute")
+	}) {
+		return ""
+	}
+	return `DO $$ DECLARE t regclass; BEGIN
+		FOR t IN SELECT tgrelid FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid WHERE tgname = 'nightload_changed' AND pg_has_role(relowner, 'USAGE') LOOP
+			EXECUTE 'DROP TRIGGER nightload_changed ON ' || t;
+		END LOOP;
+	END $$;`
+}

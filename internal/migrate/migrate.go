@@ -164,6 +164,11 @@ func (m *Migrator) Accept(ctx context.Context) ([]Entry, error) {
 func (m *Migrator) apply(ctx context.Context, f *File, up bool) error {
 	trace := &lastFailure{}
 	err := etl.WithMigrationLock(ctx, m.Pool, trace, func(db *sql.DB) error {
+		if sql := f.unwatchSQL(); sql != "" && up {
+			if _, err := db.ExecContext(ctx, sql); err != nil {
+				return err
+			}
+		}
 		return runGoose(ctx, db, &store{project: m.Project, file: f}, up)
 	})
 	if err == nil || pg.Transient(err) || ctx.Err() != nil {

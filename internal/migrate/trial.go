@@ -38,7 +38,7 @@ func (f *File) Try(ctx context.Context, c *pg.Conn) error {
 	up := *f.SQL
 	up.Code = f.up
 	q := up.Render(edits...)
-	return pg.Locate(c.Exec(ctx, q.Text+"\n; RESET ROLE; RESET search_path"), q, nil)
+	return pg.Locate(c.Exec(ctx, f.unwatchSQL()+q.Text+"\n; RESET ROLE; RESET search_path"), q, nil)
 }
 
 func (f *File) inStatementMarks(pos int) (inside bool) {

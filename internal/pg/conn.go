@@ -63,19 +63,15 @@ func (c *Conn) Count(ctx context.Context, sql string, args ...any) (int64, error
 		*c.recorded = append(*c.recorded, sql)
 		return 0, nil
 	}
+	if c.Citus() && len(args) == 0 {
+		tags, err := c.Script(ctx, sql)
+		if err != nil || len(tags) == 0 {
+			return 0, err
+		}
+		return tags[len(tags)-1].RowsAffected(), nil
+	}
 	tag, err := c.pooled.Exec(ctx, sql, args...)
 	return tag.RowsAffected(), failed(sql, err)
-}
-
-// Script runs several statements and returns each one's command tag.
-func (c *Conn) Script(ctx context.Context, sql string) ([]pgconn.CommandTag, error) {
-	var tags []pgconn.CommandTag
-	results := c.raw().Exec(ctx, sql)
-	for results.NextResult() {
-		tag, _ := results.ResultReader().Close() // results.Close repeats the error
-		tags = append(tags, tag)
-	}
-	return tags, failed(sql, results.Close())
 }
 
 // collect keeps fixed statements, which have arguments, prepared. Generated ones

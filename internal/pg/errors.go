@@ -107,7 +107,8 @@ func Transient(err error) bool {
 		return false
 	}
 	if code := Code(err); code != "" {
-		return code[:2] == "40" || code[:2] == "08" && code != "08P01" || code == "53300" || strings.HasPrefix(code, "57P0")
+		return code[:2] == "40" || code[:2] == "08" && code != "08P01" || code == "53300" || strings.HasPrefix(code, "57P0") ||
+			strings.Contains(err.Error(), "failure on connection marked as essential") // Citus gives a lost worker no code of its own
 	}
 	_, network := errors.AsType[*net.OpError](err)
 	_, connecting := errors.AsType[*pgconn.ConnectError](err)

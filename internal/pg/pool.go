@@ -64,7 +64,8 @@ func NewPool(url string, o Options) (*Pool, error) {
 			}
 		}
 		if err == nil && o.Setup != "" {
-			_, err = c.Exec(ctx, o.Setup)
+			tag, err = c.Exec(ctx, o.Setup+"; SELECT FROM pg_catalog.pg_extension WHERE extname = 'citus'")
+			c.PgConn().CustomData()[citusKey] = tag.RowsAffected() > 0
 		}
 		return err
 	}

@@ -46,6 +46,7 @@ type Settings struct {
 	Mode         string `toml:"mode" in:"dwh" of:"merge replace history"`
 	Deletes      string `toml:"deletes" in:"dwh" of:"keep remove mark"`
 	Indexes      string `toml:"indexes" in:"dwh" of:"auto drop keep"`
+	Partition    string `toml:"partition" in:"dwh" of:"none day week month year"`
 	OnEdit       string `toml:"on_edit" in:"dwh" of:"reload keep"`
 	Lookups      string `toml:"lookups" in:"dwh" of:"follow as_loaded"`
 	AllowRemoval bool   `toml:"allow_removal" in:"dwh"`

@@ -29,8 +29,8 @@ func (x *write) apply(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if x.Changed() {
-		x.HasRows, err = HasRows(ctx, x.main, x.Table.Name)
+	if x.Filled = x.Inserted+x.Updated > 0; x.Changed() {
+		x.HasRows, err = x.hasRows(ctx)
 	}
 	return err
 }
@@ -54,9 +54,15 @@ func (x *write) remove(ctx context.Context) error {
 		return nil
 	}
 	defer x.Detail.Time("delete")()
-	sql := fmt.Sprintf("DELETE FROM %s t USING %s d WHERE %s AND %s IN (%s)", x.Table.Name.SQL(), x.diff, atAddress, op, strings.Join(deleted, ", "))
+	rows := fmt.Sprintf("SELECT * FROM %s WHERE %s IN (%s)", x.diff, op, strings.Join(deleted, ", "))
+	sql := "DELETE FROM %s t USING (%s) d WHERE %s"
+	if x.Table.Placement != "" && x.Identity == nil { // copies share an address, and a digest is too costly to take for each pair
+		rows = strings.Replace(rows, "*", "DISTINCT "+strings.TrimSuffix(addressColumns+", "+sqltext.List("", x.locators()), ", "), 1)
+		sql = "SET LOCAL enable_nestloop = off; " + sql + "; SET LOCAL enable_nestloop TO DEFAULT"
+	}
+	sql = fmt.Sprintf(sql, x.Table.Name.SQL(), rows, x.atAddress("t"))
 	if x.Step.Deletes == project.Mark {
-		sql += fmt.Sprintf("; UPDATE %s t SET %s = now() FROM %s d WHERE %s AND %s = %s", x.Table.Name.SQL(), deletedAt, x.diff, atAddress, op, opGone)
+		sql += fmt.Sprintf("; UPDATE %s t SET %s = now() FROM %s d WHERE %s AND %s = %s", x.Table.Name.SQL(), deletedAt, x.diff, x.atAddress("t"), op, opGone)
 	}
 	return x.main.Exec(ctx, sql)
 }
@@ -72,7 +78,7 @@ func (x *write) update(ctx context.Context) error {
 	})
 	defer x.Progress(x.Updated)
 	sql := fmt.Sprintf("UPDATE %s t SET %s FROM %s d WHERE %s AND %s = %s",
-		x.Table.Name.SQL(), sqltext.Each(columns, "%[1]s = d.%[1]s", ", "), x.diff, atAddress, op, opUpdate)
+		x.Table.Name.SQL(), sqltext.Each(columns, "%[1]s = d.%[1]s", ", "), x.diff, x.atAddress("t"), op, opUpdate)
 	err := x.main.Exec(ctx, "SAVEPOINT updating; "+sql)
 	if pg.Code(err) != pg.UniqueViolation {
 		return err
@@ -81,7 +87,7 @@ func (x *write) update(ctx context.Context) error {
 	if x.main.Exec(ctx, "ROLLBACK TO updating") != nil {
 		return err
 	}
-	objects, _ := pg.Structs[rebuildable](ctx, x.main, rebuildableSQL, x.Table.OID)
+	objects, _ := x.rebuildables(ctx, nil)
 	rebuild, dropErr := x.drop(ctx, slices.DeleteFunc(objects, func(o rebuildable) bool { return !o.Enforces || o.Parent != "" }), "rows traded unique values")
 	if dropErr != nil || rebuild == "" {
 		return err

@@ -40,7 +40,7 @@ func (x *write) keepLoadedValues(ctx context.Context) error {
 	if x.diff != "" && !x.Edited {
 		err := x.side.Exec(ctx, fmt.Sprintf(`UPDATE %s k SET "nightload settled" = true, "nightload unmatched" = r.unmatched FROM etl.row_source r
 			WHERE r.step = %s AND r.key_hash = k."nightload key" AND r.source_hash = k."nightload source" AND r.unmatched & ~k."nightload unmatched" = 0
-				AND EXISTS (SELECT FROM %s t WHERE %s AND %s)`, keys, step, x.Table.Name.SQL(), match("t", "k"), x.live()))
+				AND EXISTS (SELECT 1 FROM %s t WHERE %s AND %s)`, keys, step, x.stored, match("t", "k"), x.live()))
 		if err != nil {
 			return err
 		}
@@ -53,7 +53,7 @@ func (x *write) keepLoadedValues(ctx context.Context) error {
 			return err
 		}
 	}
-	if x.Unmatched, err = pg.Value[bool](ctx, x.side, `SELECT EXISTS (SELECT FROM `+keys+` WHERE "nightload unmatched" <> 0)`); err != nil {
+	if x.Unmatched, err = pg.Value[bool](ctx, x.side, `SELECT EXISTS (SELECT 1 FROM `+keys+` WHERE "nightload unmatched" <> 0)`); err != nil {
 		return err
 	}
 	return x.main.Exec(ctx, fmt.Sprintf(`
@@ -76,7 +76,7 @@ func (x *write) findUnmatched(ctx context.Context, keys string, match func(a, b 
 	mark := func(bits int64, condition string) error {
 		return x.side.Exec(ctx, fmt.Sprintf(`UPDATE %s k SET "nightload unmatched" = "nightload unmatched" | (%d) WHERE %s`, keys, bits, condition))
 	}
-	if err := mark(-1, fmt.Sprintf("NOT EXISTS (SELECT FROM %s n WHERE %s)", x.fresh, match("n", "k"))); err != nil {
+	if err := mark(-1, fmt.Sprintf("NOT EXISTS (SELECT 1 FROM %s n WHERE %s)", x.fresh, match("n", "k"))); err != nil {
 		return err
 	}
 	var named []sqltext.Name
@@ -98,7 +98,7 @@ func (x *write) findUnmatched(ctx context.Context, keys string, match func(a, b 
 		if err != nil {
 			return err
 		}
-		err = mark(1<<(i%62), fmt.Sprintf("EXISTS (SELECT FROM %s n JOIN %s w ON %s = %s WHERE %s)",
+		err = mark(1<<(i%62), fmt.Sprintf("EXISTS (SELECT 1 FROM %s n JOIN %s w ON %s = %s WHERE %s)",
 			x.fresh, without, digest("n", x.compared()), digest("w", x.compared()), match("n", "k")))
 		if err != nil {
 			return err
@@ -110,7 +110,7 @@ func (x *write) findUnmatched(ctx context.Context, keys string, match func(a, b 
 	}
 	for i, name := range fieldNames(x.fields) {
 		if _, passed := x.origins[name]; !passed {
-			if err := mark(1<<((len(named)+i)%62), fmt.Sprintf("EXISTS (SELECT FROM %s n WHERE %s AND num_nulls(n.%s) = 1)", x.fresh, match("n", "k"), sqltext.Ident(name))); err != nil {
+			if err := mark(1<<((len(named)+i)%62), fmt.Sprintf("EXISTS (SELECT 1 FROM %s n WHERE %s AND num_nulls(n.%s) = 1)", x.fresh, match("n", "k"), sqltext.Ident(name))); err != nil {
 				return err
 			}
 		}

@@ -85,7 +85,7 @@ func (p *Plan) compareClaim(input string, claim, s *scan) error {
 // recordingKeys makes a write's changes with apply, and records the keys that they touch for each follower.
 func (x *write) recordingKeys(ctx context.Context, apply func(context.Context) error) error {
 	// Triggers and cascades can change rows in ways that the diff does not show.
-	if len(x.Followers) == 0 || x.diff == "" || !x.Changed() || x.Inserted+x.Updated+x.Removed > maxTouchedRows || x.Table.Triggers || x.refersToItself() {
+	if len(x.Followers) == 0 || x.diff == "" || !x.Changed() || x.Inserted+x.Updated+x.Removed > maxTouchedRows || x.Table.Triggers || x.Table.Placement != "" || x.refersToItself() {
 		return apply(ctx)
 	}
 	stop := x.Detail.Time("record_keys")
@@ -108,7 +108,7 @@ func (x *write) recordingKeys(ctx context.Context, apply func(context.Context) e
 		_ = x.main.Attempt(ctx, true, func() (err error) {
 			keys[expression(exprs)], err = pg.Value[string](ctx, x.main, fmt.Sprintf(
 				"SELECT jsonb_build_array(%s)::text FROM (SELECT %s FROM %s WHERE %s UNION ALL SELECT %s FROM %[3]s d JOIN %[6]s t ON %[7]s) AS %[8]s",
-				strings.Join(values, ", "), sqltext.List("", known), x.diff, arriving, sqltext.List("t.", known), table, atAddress, sqltext.Ident(x.Table.Name.Name)))
+				strings.Join(values, ", "), sqltext.List("", known), x.diff, arriving, sqltext.List("t.", known), table, x.atAddress("t"), sqltext.Ident(x.Table.Name.Name)))
 			return err
 		})
 	}

@@ -26,7 +26,7 @@ func (w *Warehouse) Check(ctx context.Context, c *pg.Conn, step *project.Step, p
 	found, err := pg.Structs[struct {
 		Rows int64
 		Row  string
-	}](ctx, c, fmt.Sprintf("SELECT count(*) OVER (), left(row_to_json(r.*)::text, 300) FROM (%s\n) r LIMIT 5", q.Text))
+	}](ctx, c, fmt.Sprintf("WITH r AS %s (%s\n) SELECT count(*) OVER (), left(row_to_json(r.*)::text, 300) FROM r LIMIT 5", map[bool]string{true: "MATERIALIZED"}[c.Citus()], q.Text))
 	if undone := c.Exec(ctx, "ROLLBACK TO checked; RELEASE checked"); err == nil {
 		err = undone
 	}

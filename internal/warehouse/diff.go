@@ -9,17 +9,14 @@ import (
 
 	"nightload/internal/pg"
 	"nightload/internal/project"
+	"nightload/internal/source"
 	"nightload/internal/sqltext"
 )
 
 // A row of the diff table is an operation, the address of the stored row that
 // it applies to, and the new values (the stored ones, for a row that leaves).
-// The table is locked, so addresses hold.
 const (
-	op      = `"nightload op"`
-	address = `"nightload rel", "nightload tid"`
-	// atAddress joins stored row t to diff row d.
-	atAddress = `t.tableoid = d."nightload rel" AND t.ctid = d."nightload tid"`
+	op = `"nightload op"`
 
 	opInsert = "'i'"
 	opUpdate = "'u'"
@@ -79,7 +76,9 @@ func (x *write) findChanges(ctx context.Context) (err error) {
 	notGiven := "true"
 	if x.Identity == nil {
 		err = x.pairByValue(ctx, scope, scopeOp)
-	} else if notGiven, err = x.pairByIdentity(ctx); err == nil && (x.mirrors() || !x.oneToOne || !x.tracesIdentity()) {
+	} else if notGiven, err = x.pairByIdentity(ctx); err == nil && x.narrowed() {
+		err = x.leaveMoved(ctx, notGiven)
+	} else if err == nil && (x.mirrors() || !x.oneToOne || !x.tracesIdentity()) {
 		err = x.leave(ctx, scopeOp, scope+" AND "+notGiven)
 	}
 	if err != nil || x.mirrors() || x.Step.Deletes == project.Keep && !x.Rekeyed || x.partial() && x.ReadKeys == nil {
@@ -100,13 +99,43 @@ func (x *write) findChanges(ctx context.Context) (err error) {
 	return x.leave(ctx, opGone, x.inLoad()+" AND NOT "+present+" AND "+notGiven)
 }
 
+// narrowed reports whether each row of the delta replaces the one stored row that has a part of its identity.
+func (x *write) narrowed() bool {
+	return x.partial() && x.single && x.oneRowPerKey && len(x.traced) < len(x.Identity) && source.Contains(x.Identity, x.traced)
+}
+
+// leaveMoved finds the stored rows whose identity has changed, or that the file now leaves
+// out. A row that was found under its whole identity is nowhere else, so it is not looked for.
+func (x *write) leaveMoved(ctx context.Context, notGiven string) error {
+	columns := sqltext.List("", x.traced)
+	keys := fmt.Sprintf("SELECT %s FROM %s WHERE %s = %s", columns, x.diff, op, opInsert)
+	if !x.oneToOne {
+		keys += fmt.Sprintf(" UNION ALL (SELECT * FROM %s k EXCEPT SELECT %s FROM %s n)", x.stagedKeys(x.scans, ""), columns, x.fresh)
+	}
+	moved, count, err := x.workTable(ctx, "moved", "AS "+keys)
+	if err != nil || count == 0 && !x.rehearsing {
+		return err
+	}
+	if err := x.sample(ctx, moved, count, nil); err != nil {
+		return err
+	}
+	scope, err := x.among(ctx, moved, x.traced)
+	if scope += " AND " + x.current(); err == nil {
+		err = x.reach(ctx, scope)
+	}
+	if err != nil {
+		return err
+	}
+	return x.leave(ctx, opDrop, scope+" AND "+notGiven)
+}
+
 // leave adds the stored rows that meet a condition to the diff.
 func (x *write) leave(ctx context.Context, as, condition string) error {
 	if as == opGone {
 		condition += " AND " + x.live()
 	}
-	return x.side.Exec(ctx, fmt.Sprintf("SET LOCAL random_page_cost = 1.1; INSERT INTO %s SELECT %s, t.tableoid, t.ctid, %s FROM %s t WHERE %s",
-		x.diff, as, sqltext.List("t.", x.columns), x.Table.Name.SQL(), condition))
+	return x.side.Exec(ctx, fmt.Sprintf(`%sINSERT INTO %s SELECT %s::"char", %s, %s FROM %s t WHERE %s AND %s`,
+		probing, x.diff, as, x.address(), sqltext.List("t.", x.columns)+x.dated(""), x.stored, condition, x.confined()))
 }
 
 // countChanges fills in the result, and refuses to remove most of the table.
@@ -138,7 +167,7 @@ func (x *write) countChanges(ctx context.Context) error {
 		return err
 	}
 	live := x.inLoad() + " AND " + x.live() + " AND " + x.owned("t")
-	stored, err := pg.Value[int64](ctx, x.main, fmt.Sprintf("SELECT count(*) FROM (SELECT FROM %s t WHERE %s LIMIT %d) t", x.Table.Name.SQL(), live, 2*lost))
+	stored, err := pg.Value[int64](ctx, x.main, fmt.Sprintf("SELECT count(*) FROM (SELECT 1 FROM %s t WHERE %s LIMIT %d) t", x.stored, live, 2*lost))
 	if err != nil || stored >= 2*lost {
 		return err
 	}

@@ -32,7 +32,7 @@ func (x *write) evaluate(ctx context.Context) error {
 	}
 	// A query that reads other tables must not be left to run while the table is
 	// locked: on a second session it could wait for the first, unseen by the server.
-	if x.exact && distinct && x.single && len(x.Inputs.Tables) == 1 && len(x.staged) == 1 && x.Unstable() == "" && x.deltaIsStaging() {
+	if x.exact && x.Table.Placement == "" && distinct && x.single && len(x.Inputs.Tables) == 1 && len(x.staged) == 1 && x.Unstable() == "" && x.deltaIsStaging() {
 		x.fresh = "(" + rows + ")"
 		return nil
 	}
@@ -79,7 +79,7 @@ func (x *write) rowsSQL(ctx context.Context, instead map[sqltext.Name]string) (s
 		for _, name := range x.traced {
 			typed = append(typed, fmt.Sprintf("f.%s::%s AS %[1]s", sqltext.Ident(name), x.keyType(name)))
 		}
-		return fmt.Sprintf("%s, LATERAL (SELECT %s) t WHERE EXISTS (SELECT FROM %s k WHERE %s)", sql, strings.Join(typed, ", "), keys, match("t", "k")), err
+		return fmt.Sprintf("%s, LATERAL (SELECT %s) t WHERE EXISTS (SELECT 1 FROM %s k WHERE %s)", sql, strings.Join(typed, ", "), keys, match("t", "k")), err
 	}
 	return sql, nil
 }
@@ -109,9 +109,9 @@ func (x *write) standIn(ctx context.Context, name sqltext.Name, condition string
 // materialize stores rows in a work table that has the table's own types.
 func (x *write) materialize(ctx context.Context, purpose, rows string) (name string, count int64, err error) {
 	if x.exact {
-		return x.workTable(ctx, purpose, "AS "+rows)
+		return x.placedTable(ctx, purpose, rows)
 	}
-	name, _, err = x.workTable(ctx, purpose, fmt.Sprintf("AS SELECT %s FROM %s WITH NO DATA", sqltext.List("", x.columns), x.Table.Name.SQL()))
+	name, _, err = x.placedTable(ctx, purpose, fmt.Sprintf("SELECT %s FROM %s LIMIT 0", sqltext.List("", x.columns), x.Table.Name.SQL()))
 	if err == nil {
 		count, err = x.side.Count(ctx, "INSERT INTO "+name+" "+rows)
 	}
@@ -120,7 +120,7 @@ func (x *write) materialize(ctx context.Context, purpose, rows string) (name str
 
 func repeats(ctx context.Context, c *pg.Conn, rows string, key []string) (bool, error) {
 	// count(*) rather than EXISTS, whose hope of stopping early picks a sort over a hash.
-	return pg.Value[bool](ctx, c, fmt.Sprintf("SELECT count(*) > 0 FROM (SELECT FROM %s r GROUP BY %s HAVING count(*) > 1) r", rows, sqltext.List("", key)))
+	return pg.Value[bool](ctx, c, fmt.Sprintf("SELECT count(*) > 0 FROM (SELECT 1 FROM %s r GROUP BY %s HAVING count(*) > 1) r", rows, sqltext.List("", key)))
 }
 
 // digest identifies a row by its values' text, which every type has.
@@ -138,9 +138,10 @@ func (x *write) dropDuplicates(ctx context.Context) error {
 		age = fmt.Sprintf("rank() OVER (PARTITION BY %s ORDER BY %s%s DESC NULLS LAST)", identity, sqltext.Ident(x.version),
 			map[bool]string{true: ` COLLATE "C"`}[x.Table.Column(x.version).IsText])
 	}
-	err := x.side.Exec(ctx, fmt.Sprintf(`DELETE FROM %[1]s WHERE ctid IN (SELECT tid FROM (
-		SELECT ctid, %[2]s, row_number() OVER (PARTITION BY %[3]s) FROM %[1]s n) r(tid, age, copy) WHERE age > 1 OR copy > 1)`,
-		x.fresh, age, digest("n", x.compared())))
+	var err error
+	x.fresh, _, err = x.placedTable(ctx, "once", fmt.Sprintf(`SELECT %s FROM (
+		SELECT *, %s AS "nightload age", row_number() OVER (PARTITION BY %s, %s) AS "nightload copy" FROM %s n) n
+		WHERE "nightload age" = 1 AND "nightload copy" = 1`, sqltext.List("", x.columns), age, identity, digest("n", x.compared()), x.fresh))
 	if err != nil {
 		return err
 	}

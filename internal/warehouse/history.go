@@ -9,10 +9,23 @@ import (
 	"nightload/internal/sqltext"
 )
 
-// closeVersions dates each change of a history table, and ends the versions
-// that it replaces. A change is dated by its cursor where that is a past time
-// later than the key's last change, and otherwise by the load, so versions
-// never overlap whatever the source's clock did.
+// A change of a history table is dated by its cursor where that is a past time
+// later than the key's last change, and otherwise by the load, so versions never
+// overlap whatever the source's clock did.
+
+// dated selects the date of a new row n's change, or with an empty alias that of a row that leaves. Only a history table has one.
+func (x *write) dated(alias string) string {
+	if x.Mode != project.History {
+		return ""
+	}
+	date := "now()"
+	if alias != "" && x.version != "" && x.Delta.Cursor != nil && x.Delta.Cursor.IsTime() {
+		date = fmt.Sprintf("least(%s.%s, now())", alias, sqltext.Ident(x.version))
+	}
+	return fmt.Sprintf(", %s::%s AS %s", date, x.Table.Column(validFrom).Type, validFrom)
+}
+
+// closeVersions moves each change past its key's last, and ends the version that it replaces.
 func (x *write) closeVersions(ctx context.Context) error {
 	if !x.Changed() {
 		return nil
@@ -22,10 +35,6 @@ func (x *write) closeVersions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	dated := "now()"
-	if x.version != "" && x.Delta.Cursor != nil && x.Delta.Cursor.IsTime() {
-		dated = fmt.Sprintf("CASE WHEN %s AND %s <= now() THEN %[2]s ELSE now() END", arriving, sqltext.Ident(x.version))
-	}
 	table, key := x.Table.Name.SQL(), sqltext.List("t.", x.Identity)
 	// Each session changes only the diff rows that it goes on to read, so neither waits for the other.
 	for _, part := range []struct {
@@ -33,12 +42,11 @@ func (x *write) closeVersions(ctx context.Context) error {
 		rows string
 	}{{x.side, arriving}, {x.main, leaving}} {
 		err := part.on.Exec(ctx, fmt.Sprintf(`
-			UPDATE %[1]s SET valid_from = (%[3]s)::%[2]s WHERE %[7]s;
-			UPDATE %[1]s d SET valid_from = greatest(now(), t."nightload last" + interval '1 microsecond')
-			FROM (SELECT %[4]s, max(greatest(t.valid_from, t.valid_to)) AS "nightload last" FROM %[5]s t
-				WHERE EXISTS (SELECT FROM %[1]s d WHERE %[6]s AND %[7]s) GROUP BY %[4]s) t
-			WHERE %[6]s AND %[7]s AND d.valid_from <= t."nightload last"`,
-			x.diff, x.Table.Column(validFrom).Type, dated, key, table, match("t", "d"), part.rows))
+			UPDATE %[1]s d SET valid_from = t."nightload next" FROM (
+				SELECT %[3]s, %[7]s::%[2]s AS "nightload last", greatest(now(), %[7]s + interval '1 microsecond')::%[2]s AS "nightload next"
+				FROM %[4]s t WHERE EXISTS (SELECT 1 FROM %[1]s d WHERE %[5]s AND %[6]s) GROUP BY %[3]s) t
+			WHERE %[5]s AND %[6]s AND d.valid_from <= t."nightload last"`,
+			x.diff, x.Table.Column(validFrom).Type, key, table, match("t", "d"), part.rows, "max(greatest(t.valid_from, t.valid_to))"))
 		if err != nil {
 			return err
 		}
@@ -47,5 +55,5 @@ func (x *write) closeVersions(ctx context.Context) error {
 	if x.Step.Deletes == project.Mark {
 		set += fmt.Sprintf(", %s = CASE WHEN %s = %s THEN d.valid_from END", deletedAt, op, opGone)
 	}
-	return x.main.Exec(ctx, fmt.Sprintf("UPDATE %s t SET %s FROM %s d WHERE %s", table, set, x.diff, atAddress))
+	return x.main.Exec(ctx, fmt.Sprintf("UPDATE %s t SET %s FROM %s d WHERE %s", table, set, x.diff, x.atAddress("t")))
 }

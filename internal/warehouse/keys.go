@@ -87,8 +87,12 @@ func (x *write) matcher(ctx context.Context, rows string, columns []string) (fun
 
 // among is the condition that stored row t has one of the keys.
 func (x *write) among(ctx context.Context, keys string, columns []string) (string, error) {
+	keys, err := x.sendable(ctx, keys)
+	if err != nil {
+		return "", err
+	}
 	match, err := x.matcher(ctx, keys, columns)
-	return fmt.Sprintf("EXISTS (SELECT FROM %s k WHERE %s)", keys, match("t", "k")), err
+	return fmt.Sprintf("EXISTS (SELECT 1 FROM %s k WHERE %s)", keys, match("t", "k")), err
 }
 
 // ErrRepeatedKeys means that deleted rows cannot be found by key, and the source must be read whole.

@@ -51,7 +51,13 @@ func (x *write) chooseVersions(ctx context.Context) (err error) {
 	for _, name := range x.Key {
 		conditions = append(conditions, fmt.Sprintf("t.%s = %s::%s", sqltext.Ident(name), x.scans[0].exprs[name].sql, x.keyType(name)))
 	}
-	newer := fmt.Sprintf("EXISTS (SELECT FROM %s t WHERE %s)", x.Table.Name.SQL(), strings.Join(conditions, " AND "))
+	table := x.stored
+	if x.Table.Placement != "" {
+		if table, err = x.gather(ctx, "versions", true); err != nil {
+			return err
+		}
+	}
+	newer := fmt.Sprintf("EXISTS (SELECT 1 FROM %s t WHERE %s)", table, strings.Join(conditions, " AND "))
 	outdated, err := pg.Value[int64](ctx, x.side, fmt.Sprintf("SELECT count(*) FROM %s s WHERE %s", x.deltaRows, newer))
 	if outdated > 0 {
 		x.Detail["older_than_stored"] = outdated

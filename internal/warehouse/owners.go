@@ -46,7 +46,7 @@ func (x *write) keepOthersRows(ctx context.Context) error {
 		INSERT INTO etl.row_owner SELECT DISTINCT %[1]s, %[2]s, %[3]s FROM %[4]s t WHERE NOT EXISTS (SELECT FROM etl.row_owner WHERE step = %[1]s);
 		INSERT INTO etl.row_owner AS o SELECT DISTINCT %[1]s, %[2]s, %[5]s FROM %[6]s t
 		ON CONFLICT (step, key_hash) DO UPDATE SET owner = excluded.owner WHERE o.owner <> excluded.owner`,
-		step, x.ownerHash("t"), sqltext.Literal(x.Owners.Earlier), x.Table.Name.SQL(), sqltext.Literal(x.Owners.Current), x.fresh)
+		step, x.ownerHash("t"), sqltext.Literal(x.Owners.Earlier), x.stored, sqltext.Literal(x.Owners.Current), x.fresh)
 	if x.diff != "" {
 		sql += fmt.Sprintf("; DELETE FROM %s d WHERE %s AND NOT %s", x.diff, leaving, x.owned("d"))
 	}

@@ -18,17 +18,13 @@ func (x *write) pairByIdentity(ctx context.Context) (notGiven string, err error)
 	if err != nil {
 		return "", err
 	}
-	stored := x.storedRows(match("t", "n") + " AND " + x.current())
-	values := "n.*"
-	if x.Mode == project.History {
-		values += ", NULL::" + x.Table.Column(validFrom).Type + " AS " + validFrom
-	}
-	x.diff, _, err = x.workTable(ctx, "diff", fmt.Sprintf(`AS
-		SELECT CASE WHEN t.ctid IS NULL THEN %s ELSE %s END::"char" AS %s, t.tableoid AS "nightload rel", t.ctid AS "nightload tid", %s
+	stored := x.storedRows(match("t", "n") + " AND " + x.current() + " AND " + x.confined())
+	x.diff, _, err = x.placedTable(ctx, "diff", fmt.Sprintf(`
+		SELECT CASE WHEN t.ctid IS NULL THEN %s ELSE %s END::"char" AS %s, %s, %s
 		FROM %s n LEFT JOIN %s
 		WHERE t.ctid IS NULL OR %s`,
-		opInsert, opUpdate, op, values, x.fresh, stored, x.differ()))
-	return fmt.Sprintf("NOT EXISTS (SELECT FROM %s n WHERE %s)", x.fresh, match("t", "n")), err
+		opInsert, opUpdate, op, x.address(), "n.*"+x.dated("n"), x.fresh, stored, x.differ()))
+	return fmt.Sprintf("NOT EXISTS (SELECT 1 FROM %s n WHERE %s)", x.fresh, match("t", "n")), err
 }
 
 // plainEquality matches the types whose equal values are the same value.
@@ -76,17 +72,17 @@ func (x *write) onlyInserts(ctx context.Context) (bool, error) {
 	if x.near == "" || !x.oneToOne || !x.tracesIdentity() || x.Mode != project.Merge || x.ReadKeys != nil || len(x.Followers) > 0 && !x.Chunked {
 		return false, nil
 	}
-	return pg.Value[bool](ctx, x.main, fmt.Sprintf("SELECT NOT EXISTS (SELECT FROM %s t WHERE %s ORDER BY t.%s LIMIT 1 OFFSET 0)", x.Table.Name.SQL(), x.near, sqltext.Ident(x.Identity[0])))
+	return pg.Value[bool](ctx, x.main, fmt.Sprintf("SELECT NOT EXISTS (SELECT 1 FROM %s t WHERE %s AND %s ORDER BY t.%s LIMIT 1 OFFSET 0)", x.stored, x.near, x.confined(), sqltext.Ident(x.Identity[0])))
 }
 
 // storedRows is the table as t, joined on a condition, in the way that costs what
 // the delta does. Left to itself the planner scans the whole table for a delta of 1%.
 func (x *write) storedRows(on string) string {
-	table := x.Table.Name.SQL()
+	table := x.stored
 	switch {
 	case x.near != "":
 		return table + " t ON " + on + " AND " + x.near
-	case x.Read <= 1000 || !x.partial() || float64(x.Read) > x.Table.Rows/10 || x.Mode == project.History || strings.Contains(on, "ARRAY["):
+	case x.Read <= 1000 || x.Table.Placement != "" || !x.partial() || float64(x.Read) > x.Table.Rows/10 || x.Mode == project.History || strings.Contains(on, "ARRAY["):
 		return table + " t ON " + on
 	}
 	return fmt.Sprintf("LATERAL (SELECT t.tableoid, t.ctid, t.* FROM %s t WHERE %s LIMIT 1) t ON true", table, on)
@@ -95,15 +91,21 @@ func (x *write) storedRows(on string) string {
 // pairByValue compares rows that have no identity. The nth copy of a new row
 // pairs with the nth copy of a stored one, so many rows under one key cost a sort and not a product.
 func (x *write) pairByValue(ctx context.Context, scope, scopeOp string) (err error) {
-	x.diff, _, err = x.workTable(ctx, "diff", fmt.Sprintf(`AS
+	by := `"nightload digest"`
+	if column := x.Table.DistributedBy; column != "" {
+		by += ", " + sqltext.Ident(column)
+	}
+	number := "row_number() OVER (PARTITION BY " + by + ")"
+	if x.Table.Placement != "" { // the copies of a row share an address, so they are replaced together
+		number += " + count(*) OVER (PARTITION BY " + by + ") * 4294967296"
+	}
+	x.diff, _, err = x.placedTable(ctx, "diff", fmt.Sprintf(`
 		SELECT CASE WHEN t."nightload tid" IS NULL THEN %[1]s ELSE %[2]s END::"char" AS %[3]s, %[4]s, %[5]s
-		FROM (SELECT *, row_number() OVER (PARTITION BY "nightload digest") AS "nightload copy" FROM (
-			SELECT %[6]s AS "nightload digest", n.* FROM %[7]s n) n) n
-		FULL JOIN (SELECT *, row_number() OVER (PARTITION BY "nightload digest") AS "nightload copy" FROM (
-			SELECT %[8]s AS "nightload digest", t.tableoid AS "nightload rel", t.ctid AS "nightload tid", %[9]s FROM %[10]s t WHERE %[11]s) t) t
-		USING ("nightload digest", "nightload copy")
+		FROM (SELECT *, %[12]s AS "nightload copy" FROM (SELECT %[6]s AS "nightload digest", n.* FROM %[7]s n) n) n
+		FULL JOIN (SELECT *, %[12]s AS "nightload copy" FROM (SELECT %[8]s AS "nightload digest", %[13]s, %[9]s FROM %[10]s t WHERE %[11]s) t) t
+		USING (%[14]s, "nightload copy")
 		WHERE n."nightload copy" IS NULL OR t."nightload copy" IS NULL`,
-		opInsert, scopeOp, op, address, sqltext.Each(x.columns, "coalesce(n.%[1]s, t.%[1]s) AS %[1]s", ", "),
-		digest("n", x.compared()), x.fresh, digest("t", x.compared()), sqltext.List("t.", x.columns), x.Table.Name.SQL(), scope))
+		opInsert, scopeOp, op, addressColumns, sqltext.Each(x.columns, "coalesce(n.%[1]s, t.%[1]s) AS %[1]s", ", "), digest("n", x.compared()), x.fresh,
+		digest("t", x.compared()), sqltext.List("t.", x.columns), x.stored, scope+" AND "+x.confined(), number, x.address(), by))
 	return err
 }

@@ -64,6 +64,7 @@ var advice = map[string]string{
 	pg.ForeignKey:       "Load the table that it refers to as well, or have this file leave out the rows without a parent.",
 	pg.UniqueViolation:  `A stored row with another key has this value. If the source has deleted that row, set @deletes = "remove".`,
 	pg.UndefinedColumn:  "A staging table has the columns that its source gives now. If the source renamed or dropped this one, follow it here.",
+	"23514":             `If no partition takes the row, add one in a migration, or have the loader add them, as with -- @partition = "month".`,
 	"42804":             "Cast the column in this file, or change its type in a migration.",
 	"22003":             "Widen the column in a migration, or round it in this file.",
 	"22001":             "Widen the column in a migration, or shorten it in this file.",
@@ -92,13 +93,19 @@ func NewPlan(ctx context.Context, c *pg.Conn, step *project.Step, params project
 	if err := p.matchColumns(); err != nil {
 		return nil, step.Errorf("%w", err)
 	}
+	if err := p.checkPartitioning(); err != nil {
+		return nil, step.Errorf("%w", err)
+	}
 	if err := p.findOrigins(ctx, c); err != nil {
 		return nil, err
 	}
 	if err := p.chooseKey(); err != nil {
 		return nil, step.Errorf("%w", err)
 	}
-	if err := p.traceKey(ctx, c); err != nil {
+	if by := p.Table.DistributedBy; by != "" && (!slices.Contains(p.columns, by) || p.Identity != nil && !slices.Contains(p.Identity, by)) {
+		return nil, step.Errorf("%s is distributed by %s, so the file must fill that column, and a history's key must include it", step.Name, by)
+	}
+	if err := p.traceLocally(ctx, c); err != nil {
 		return nil, pg.Locate(err, p.query, advice)
 	}
 	if p.Mode == project.Replace {

@@ -23,11 +23,11 @@ func (x *write) protectChildren(ctx context.Context, deleted string) error {
 	for _, k := range x.Table.Children {
 		refers := fmt.Sprintf("(%s) = (%s)", sqltext.List("c.", k.ChildColumns), sqltext.List("t.", k.Columns))
 		if k.Child == x.Table.Name {
-			refers += fmt.Sprintf(` AND NOT EXISTS (SELECT FROM %s WHERE "nightload rel" = c.tableoid AND "nightload tid" = c.ctid AND %s)`, x.diff, deleted)
+			refers += fmt.Sprintf(" AND NOT EXISTS (SELECT 1 FROM %s d WHERE %s AND %s)", x.diff, x.atAddress("c"), deleted)
 		}
 		found, err := pg.Structs[struct{ Key, Child string }](ctx, x.main, fmt.Sprintf(
 			"SELECT ROW(%s)::text, left(ROW(c.*)::text, 100) FROM %s d JOIN %s t ON %s JOIN %s c ON %s WHERE %s LIMIT 5",
-			sqltext.List("t.", k.Columns), x.diff, table, atAddress, k.Child.SQL(), refers, deleted))
+			sqltext.List("t.", k.Columns), x.diff, table, x.atAddress("t"), k.Child.SQL(), refers, deleted))
 		if err != nil {
 			return err
 		}
@@ -45,39 +45,40 @@ func (x *write) protectChildren(ctx context.Context, deleted string) error {
 			return x.Step.Errorf("rows should leave %s, but rows of %s that are not leaving refer to them, so nothing was removed; have those leave too, or keep these:%s", x.Table.Name, k.Child, &b)
 		}
 		if len(found) > 0 {
-			referred = append(referred, fmt.Sprintf("EXISTS (SELECT FROM %s c WHERE %s)", k.Child.SQL(), refers))
+			referred = append(referred, fmt.Sprintf("JOIN %s c ON %s", k.Child.SQL(), refers))
 		}
 	}
 	if len(referred) == 0 {
 		return nil
 	}
 	if x.refersToItself() { // a row that stays holds those that it refers to
-		referred = []string{"true"}
+		referred = []string{""}
 	}
-	waiting := x.wh.waitingTable(x.Table.Name)
-	sql := fmt.Sprintf(`DROP TABLE IF EXISTS %s; CREATE TABLE %[1]s (rel oid, tid tid)`, waiting)
-	for _, condition := range referred {
-		sql += fmt.Sprintf(`; WITH held AS (DELETE FROM %s d USING %s t WHERE %s AND %s AND %s RETURNING %s) INSERT INTO %s TABLE held`,
-			x.diff, table, atAddress, deleted, condition, address, waiting)
+	waiting, row := x.wh.waitingTable(x.Table.Name), x.Table.digest("t")
+	sql := fmt.Sprintf("DROP TABLE IF EXISTS %s; CREATE TABLE %[1]s (digest bytea)", waiting)
+	for _, join := range referred {
+		sql += fmt.Sprintf("; INSERT INTO %s SELECT DISTINCT %s FROM %s d JOIN %s t ON %s %s WHERE %s", waiting, row, x.diff, table, x.atAddress("t"), join, deleted)
 	}
-	tags, err := x.main.Script(ctx, sql)
-	for _, tag := range tags {
-		x.Postponed += tag.RowsAffected()
-	}
+	var err error
+	x.Postponed, err = x.main.Count(ctx, fmt.Sprintf("%s; DELETE FROM %s d USING %s t WHERE %s AND %s AND %s IN (TABLE %s)", sql, x.diff, table, x.atAddress("t"), deleted, row, waiting))
 	x.Removed -= x.Postponed
 	return err
 }
 
-// waitingTable holds the addresses of a table's postponed rows.
+// waitingTable holds the digests of a table's postponed rows.
 func (w *Warehouse) waitingTable(table sqltext.Name) string {
 	return w.workTable(table.String(), "waiting").SQL()
 }
 
 // hide has the file see tables as they will be once their postponed rows have left.
-func (x *write) hide(ctx context.Context) (err error) {
+func (x *write) hide(ctx context.Context) error {
 	x.standIns = map[sqltext.Name]string{}
 	for _, table := range x.Hidden {
-		staying := fmt.Sprintf("NOT EXISTS (SELECT FROM %s w WHERE w.rel = t.tableoid AND w.tid = t.ctid)", x.wh.waitingTable(table))
+		hidden, err := LoadTable(ctx, x.side, table)
+		if err != nil {
+			return err
+		}
+		staying := fmt.Sprintf("NOT EXISTS (SELECT 1 FROM (TABLE %s) w WHERE w.digest = %s)", x.wh.waitingTable(table), hidden.digest("t"))
 		if x.standIns[table], err = x.standIn(ctx, table, staying); err != nil {
 			return err
 		}

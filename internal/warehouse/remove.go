@@ -69,7 +69,7 @@ func (w *Warehouse) forget(ctx context.Context, c *pg.Conn, drop func(kind strin
 	var names, others []string
 	for _, t := range tables {
 		if names = append(names, t.Name); t.Project {
-			others = append(others, "EXISTS (SELECT FROM "+t.Name+" WHERE project IS NOT NULL)")
+			others = append(others, "EXISTS (SELECT 1 FROM "+t.Name+" WHERE project IS NOT NULL)")
 			err = c.Exec(ctx, "DELETE FROM "+t.Name+" WHERE project = $1", w.Project)
 		} else if t.Step {
 			err = c.Exec(ctx, "DELETE FROM "+t.Name+" WHERE step IN (SELECT step FROM etl.step_table WHERE project = $1)", w.Project)
@@ -84,7 +84,7 @@ func (w *Warehouse) forget(ctx context.Context, c *pg.Conn, drop func(kind strin
 	if err := c.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE"); err != nil || drop("table", names...) != nil { // somebody's view reads the log
 		return err
 	}
-	if err := c.Exec(ctx, "DROP FUNCTION etl.note_change CASCADE; DROP FUNCTION etl.row_hash, etl.try_cast"); err != nil { // with its triggers
+	if err := c.Exec(ctx, "DROP FUNCTION etl.note_change CASCADE; DROP FUNCTION etl.row_hash, etl.row_digest, etl.try_cast"); err != nil { // with its triggers
 		return err
 	}
 	_ = drop("schema", "etl")

@@ -28,13 +28,15 @@ func Sizes(ctx context.Context, c *pg.Conn, steps []string) ([]Size, error) {
 			AND c.oid NOT IN (TABLE locked) AND has_table_privilege(c.oid, 'SELECT')
 		FROM unnest($1::text[]) step
 		JOIN pg_class c ON c.relname = substr(step, strpos(step, '.') + 1)::name AND c.relnamespace = to_regnamespace(split_part(step, '.', 1)),
-		LATERAL (
-			WITH RECURSIVE tree AS (SELECT c.oid UNION ALL SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid)
-			SELECT coalesce(sum(coalesce(nullif(pg_stat_get_live_tuples(oid), 0), greatest(reltuples, 0))), 0)::bigint
-			FROM tree JOIN pg_class USING (oid) WHERE relkind = 'r') size(rows)`, steps)
+		LATERAL (SELECT coalesce(sum(coalesce(nullif(pg_stat_get_live_tuples(oid), 0), greatest(reltuples, 0))), 0)::bigint
+			FROM pg_class WHERE relkind = 'r' AND oid IN (`+treeSQL("c.oid")+`)) size(rows)`, steps)
 	var sizes []Size
 	var counts []string
 	for _, t := range found {
+		if c.Citus() && err == nil && t.Small { // the coordinator has no statistics of shards
+			t.Rows, err = shardRows(ctx, c, t.Table)
+			t.Small = t.Rows < 10000
+		}
 		if t.Small {
 			counts = append(counts, fmt.Sprintf("(%s, (SELECT count(*) FROM %s), true)", sqltext.Literal(t.Step), t.Table))
 		} else {

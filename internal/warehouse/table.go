@@ -17,12 +17,16 @@ type Table struct {
 	OID         uint32
 	Kind        string  // pg_class.relkind
 	Rows        float64 // the planner's estimate
-	Bytes       int64
 	RowSecurity bool
 	Triggers    bool // it has some of the user's own
-	Columns     []Column
-	Uniques     []Unique
-	Children    []ForeignKey
+	// PartitionBy is the one column that it is partitioned by, if it is.
+	PartitionBy string
+	ByRange     bool
+	// Placement is how Citus stores it, or empty. DistributedBy is the column of a hashed table.
+	Placement, DistributedBy string
+	Columns                  []Column
+	Uniques                  []Unique
+	Children                 []ForeignKey
 }
 
 // Column is a column of a Table.
@@ -61,11 +65,19 @@ func namesSQL(table, numbers string) string {
 		JOIN pg_attribute ON attrelid = %s AND attnum = k.number)`, numbers, table)
 }
 
+// treeSQL selects a relation and its partitions at all levels. Unlike pg_partition_tree, it locks none of them.
+func treeSQL(oid string) string {
+	return "WITH RECURSIVE tree(oid) AS (SELECT " + oid + " UNION ALL SELECT inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid) TABLE tree"
+}
+
 var tableSQL = `
-	SELECT json_build_object('OID', c.oid::bigint, 'Kind', c.relkind, 'Rows', c.reltuples, 'Bytes', c.relpages * 8192::bigint,
+	SELECT json_build_object('OID', c.oid::bigint, 'Kind', c.relkind, 
+		'Rows', CASE c.relkind WHEN 'p' THEN (SELECT coalesce(sum(greatest(reltuples, 0)), 0) FROM pg_class WHERE relkind = 'r' AND oid IN (` + treeSQL("c.oid") + `)) ELSE c.reltuples END,
+		'PartitionBy', (SELECT attname FROM pg_partitioned_table JOIN pg_attribute ON attrelid = partrelid AND attnum = partattrs[0] WHERE partrelid = c.oid AND partnatts = 1),
+		'ByRange', (SELECT partstrat = 'r' FROM pg_partitioned_table WHERE partrelid = c.oid),
 		'RowSecurity', row_security_active(c.oid),
 		'Triggers', c.relhasrules OR EXISTS (SELECT FROM pg_trigger WHERE NOT tgisinternal AND tgname <> 'nightload_changed'
-			AND tgrelid = ANY (c.oid || CASE c.relkind WHEN 'p' THEN ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)) END)),
+			AND tgrelid = ANY (c.oid || CASE c.relkind WHEN 'p' THEN ARRAY(` + treeSQL("c.oid") + `) END)),
 		'Columns', (SELECT json_agg(json_build_object('Name', attname, 'Number', attnum, 'Type', format_type(atttypid, atttypmod),
 				'Bare', format_type(atttypid, -1), 'TypeOID', atttypid::bigint, 'Modifier', atttypmod,
 				'IsText', (SELECT 'S' IN (t.typcategory, (SELECT typcategory FROM pg_type WHERE oid = t.typelem AND t.typcategory = 'A')) FROM pg_type t WHERE t.oid = atttypid),
@@ -86,8 +98,11 @@ func LoadTable(ctx context.Context, c *pg.Conn, name sqltext.Name) (*Table, erro
 	if err != nil || len(tables) == 0 {
 		return nil, err
 	}
-	tables[0].Name = name
-	return &tables[0], nil
+	t := &tables[0]
+	if t.Name = name; c.Citus() {
+		err = t.readPlacement(ctx, c)
+	}
+	return t, err
 }
 
 // Column finds a column, or nil.
@@ -152,5 +167,5 @@ func isOwn(ctx context.Context, c *pg.Conn, name sqltext.Name) (bool, error) {
 
 // HasRows reports whether a table is not empty.
 func HasRows(ctx context.Context, c *pg.Conn, name sqltext.Name) (bool, error) {
-	return pg.Value[bool](ctx, c, "SELECT EXISTS (SELECT FROM "+name.SQL()+")")
+	return pg.Value[bool](ctx, c, "SELECT EXISTS (SELECT 1 FROM "+name.SQL()+")")
 }

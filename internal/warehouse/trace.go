@@ -49,8 +49,9 @@ type origin struct {
 	column string
 }
 
-func (p *Plan) traceKey(ctx context.Context, c *pg.Conn) error {
-	inlined, _ := p.Step.Query(p.Params, p.Step.File.Inline()...)
+// traceKey plans the file with some tables read in place of those that it names.
+func (p *Plan) traceKey(ctx context.Context, c *pg.Conn, instead map[sqltext.Name]string) error {
+	inlined, _ := p.Step.Query(p.Params, append(p.Step.File.Inline(), substitutions(p.Step, instead)...)...)
 	if p.Step.Layer == project.Marts {
 		return p.traceChanges(ctx, c, inlined.Text)
 	}

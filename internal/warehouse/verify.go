@@ -117,7 +117,7 @@ func (x *write) classify(ctx context.Context, e Excuses) (Comparison, error) {
 	if err != nil {
 		return c, err
 	}
-	table := x.Table.Name.SQL()
+	table := x.stored
 	n, err := pg.Struct[struct{ Missing, Different, Extra, Pending, Rows int64 }](ctx, x.main, fmt.Sprintf(`
 		SELECT count(*) FILTER (WHERE NOT excused AND op = %s), count(*) FILTER (WHERE NOT excused AND op = %s),
 			count(*) FILTER (WHERE NOT excused AND op IN (%s, %s)), count(*) FILTER (WHERE excused), (SELECT count(*) FROM %s t WHERE %s)
@@ -132,8 +132,8 @@ func (x *write) classify(ctx context.Context, e Excuses) (Comparison, error) {
 		if err != nil {
 			return c, err
 		}
-		c.Kept, err = pg.Value[int64](ctx, x.main, fmt.Sprintf("SELECT count(*) FROM %s t WHERE %s AND NOT %s AND NOT EXISTS (SELECT FROM %s d WHERE %s)",
-			table, x.current(), present, x.diff, atAddress))
+		c.Kept, err = pg.Value[int64](ctx, x.main, fmt.Sprintf("SELECT count(*) FROM %s t WHERE %s AND NOT %s AND NOT EXISTS (SELECT 1 FROM %s d WHERE %s)",
+			table, x.current(), present, x.diff, x.atAddress("t")))
 		if err != nil {
 			return c, err
 		}
@@ -159,7 +159,7 @@ func (x *write) examples(ctx context.Context, excused string) ([]string, error) 
 	different := fmt.Sprintf("%s || ROW(%s)::text || ': ' || array_to_string(ARRAY[%s], '; ')",
 		sqltext.Literal("different ("+strings.Join(x.Identity, ", ")+") = "), sqltext.List("d.", x.Identity), strings.Join(changes, ", "))
 	for _, kind := range [][2]string{{"'missing ' || " + row, op + " = " + opInsert}, {different, op + " = " + opUpdate}, {"'extra ' || " + row, leaving}} {
-		queries = append(queries, fmt.Sprintf("(SELECT %s FROM %s d LEFT JOIN %s t ON %s WHERE %s AND NOT (%s) LIMIT 3)", kind[0], x.diff, x.Table.Name.SQL(), atAddress, kind[1], excused))
+		queries = append(queries, fmt.Sprintf("(SELECT %s FROM %s d LEFT JOIN %s t ON %s WHERE %s AND NOT (%s) LIMIT 3)", kind[0], x.diff, x.stored, x.atAddress("t"), kind[1], excused))
 	}
 	return pg.Values[string](ctx, x.main, strings.Join(queries, " UNION ALL "))
 }

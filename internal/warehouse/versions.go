@@ -17,6 +17,8 @@ type Version struct {
 	Life string
 	// Writes changes with every write.
 	Writes string
+	// Watched is set when Writes is counted by the trigger.
+	Watched bool
 }
 
 // member is one of the tables through which a table's rows can be written:
@@ -30,6 +32,7 @@ type member struct {
 	Columns     string // row versions too: ALTER TABLE changes values without firing triggers
 	Writes      int64
 	Truncations int64
+	File        uint32
 }
 
 // Logical replication's writes fire no statement triggers, so a subscribed table cannot be watched.
@@ -43,12 +46,14 @@ const membersSQL = `
 		(SELECT relkind IN ('r', 'p') AND pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = m.oid)
 			AND NOT EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = m.oid),
 		(SELECT coalesce(string_agg(xmin::text, ',' ORDER BY attnum), '') FROM pg_attribute WHERE attrelid = m.oid AND attnum > 0),
-		coalesce(n.writes, 0), coalesce(n.truncations, 0)
+		coalesce(n.writes, 0), coalesce(n.truncations, 0), (SELECT relfilenode FROM pg_class WHERE oid = m.oid)
 	FROM (TABLE down UNION TABLE up) m,
 	LATERAL (SELECT sum(writes)::bigint, sum(truncations)::bigint FROM etl.table_change WHERE relid = m.oid) n(writes, truncations)
 	ORDER BY m.oid`
 
-const watchSQL = `IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = %[2]d AND tgname = 'nightload_changed' AND tgenabled = 'A') THEN
+// The lock makes steps that want the same trigger take turns.
+const watchSQL = `LOCK ONLY %[1]s IN SHARE ROW EXCLUSIVE MODE;
+IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = %[2]d AND tgname = 'nightload_changed' AND tgenabled = 'A') THEN
 	CREATE OR REPLACE TRIGGER nightload_changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON %[1]s
 	FOR EACH STATEMENT EXECUTE FUNCTION etl.note_change();
 	ALTER TABLE %[1]s ENABLE ALWAYS TRIGGER nightload_changed;
@@ -58,12 +63,22 @@ END IF;`
 // it if install is set. Where that cannot be, its rows are hashed instead.
 // Statistics counters would not do: they lag.
 func TableVersion(ctx context.Context, c *pg.Conn, table sqltext.Name, install bool) (Version, error) {
+	return tableVersion(ctx, c, table, install, true)
+}
+
+// DeltaTableVersion is TableVersion for the step that merges deltas into the table by a
+// cursor. That step would do the same whatever the hash, so the table is not read for one.
+func DeltaTableVersion(ctx context.Context, c *pg.Conn, table sqltext.Name, install bool) (Version, error) {
+	return tableVersion(ctx, c, table, install, false)
+}
+
+func tableVersion(ctx context.Context, c *pg.Conn, table sqltext.Name, install, hash bool) (Version, error) {
 	members, err := pg.Structs[member](ctx, c, membersSQL, table.Schema, table.Name)
 	if err != nil || len(members) == 0 {
-		return Version{"missing", "missing"}, err
+		return Version{Life: "missing", Writes: "missing"}, err
 	}
 	var missing, writes strings.Builder
-	var self uint32
+	var self member
 	var truncations int64
 	watchable := true
 	for _, m := range members {
@@ -71,22 +86,37 @@ func TableVersion(ctx context.Context, c *pg.Conn, table sqltext.Name, install b
 			_, _ = fmt.Fprintf(&missing, watchSQL, m.Name, m.OID)
 		}
 		if m.Self {
-			self = m.OID
+			self = m
 		}
 		watchable, truncations = watchable && m.Watchable, truncations+m.Truncations
 		_, _ = fmt.Fprintln(&writes, m.OID, m.Trigger, m.Columns, m.Writes)
 	}
-	v := Version{Life: fmt.Sprintf("%d/%d", self, truncations), Writes: sqltext.Digest(writes.String())}
+	v := Version{Life: fmt.Sprintf("%d/%d", self.OID, truncations), Writes: sqltext.Digest(writes.String())}
+	row := "ROW(t.*)"
+	if c.Citus() {
+		if t, err := LoadTable(ctx, c, table); err != nil {
+			return v, err
+		} else if t.Placement != "" { // its writes pass no trigger of the coordinator's, but each leaves its transaction's id
+			watchable, row, v.Life = false, "t.xmin", fmt.Sprintf("%d/file %d", self.OID, self.File)
+			if hash && self.Watchable {
+				if err := t.awaitCommits(ctx, c); err != nil {
+					return v, err
+				}
+			}
+		}
+	}
 	switch {
 	case watchable && missing.Len() == 0:
+		v.Watched = true
 	case watchable && install:
-		// The lock makes steps that want the same trigger take turns.
-		if err := c.Exec(ctx, "DO "+sqltext.Literal("BEGIN LOCK "+table.SQL()+" IN SHARE ROW EXCLUSIVE MODE; "+missing.String()+" END")); err != nil {
+		if err := c.Exec(ctx, "DO "+sqltext.Literal("BEGIN "+missing.String()+" END")); err != nil {
 			return v, err
 		}
-		return TableVersion(ctx, c, table, false)
-	default:
-		v.Writes, err = pg.Value[string](ctx, c, "SELECT count(*) || '/' || coalesce(sum(hashtextextended(ROW(t.*)::text, 0)), 0) FROM "+table.SQL()+" t")
+		return tableVersion(ctx, c, table, false, hash)
+	case hash:
+		var sum string
+		sum, err = pg.Value[string](ctx, c, fmt.Sprintf("SELECT count(*) || '/' || coalesce(sum(hashtextextended(%s::text, 0)), 0) FROM %s t", row, table.SQL()))
+		v.Writes += sum
 	}
 	return v, err
 }

@@ -17,8 +17,11 @@ import (
 )
 
 // sessionSetup raises the memory for sorts, hashes and index builds, and never lowers it.
+// It also lets Citus send its workers any number of keys, and the planner settings of a transaction.
 const sessionSetup = `SELECT set_config(name, wanted, false) FROM (VALUES ('work_mem', '64MB'), ('maintenance_work_mem', '512MB')) s(name, wanted)
-	WHERE pg_size_bytes(current_setting(name)) < pg_size_bytes(wanted);`
+	WHERE pg_size_bytes(current_setting(name)) < pg_size_bytes(wanted);
+	SELECT set_config(name, value, false) FROM (VALUES ('citus.max_intermediate_result_size', '-1'), ('citus.propagate_set_commands', 'local')) s(name, value)
+	WHERE current_setting(name, true) IS NOT NULL`
 
 // Warehouse is one project's side of a database.
 type Warehouse struct {

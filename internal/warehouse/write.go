@@ -2,7 +2,6 @@ package warehouse
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -15,11 +14,6 @@ import (
 // bulkRows is the size from which rows go in by COPY. That takes a second
 // session to read them, which costs more than it saves on a small delta.
 const bulkRows = 20_000
-
-// bulkPlanner lets a large comparison use the memory that the index builds after it may, and
-// parallel workers: the planner expects every row to differ, and so to be too costly to gather.
-const bulkPlanner = "SELECT set_config('work_mem', (pg_size_bytes(current_setting('maintenance_work_mem')) / 4096)::text, true); " +
-	"SET LOCAL parallel_tuple_cost = 0; SET LOCAL parallel_setup_cost = 100; SET LOCAL min_parallel_table_scan_size = '2MB'; "
 
 // Load is one write of a table.
 type Load struct {
@@ -46,6 +40,8 @@ type Load struct {
 	// Postpone leaves in place the rows that others still refer to, instead of failing.
 	Postpone     bool
 	AllowRemoval bool
+	// Filled means that the table is known to have rows.
+	Filled bool
 	// Chunked is set for each of a backfill's several chunks, and MoreToCome for all but the last.
 	Chunked, MoreToCome bool
 	Detail              Detail
@@ -78,6 +74,11 @@ type write struct {
 	deltaRows  string                  // the staging rows that count
 	fresh      string                  // the file's rows, in the table's types
 	near       string                  // see neighbours
+	stored     string                  // the table, or the copy of its rows that the comparison reads
+	sent       int                     // see sendable
+	gathers    bool                    // see gather
+	within     string                  // see confine
+	leaves     []string                // the partitions that within leads to; nil if that is not known
 	diff       string                  // the work table of changes; empty when all of fresh is to be inserted
 	standIns   map[sqltext.Name]string // what the file reads in place of the Hidden tables
 	work       []string
@@ -90,6 +91,10 @@ func (w *Warehouse) Write(ctx context.Context, c *pg.Conn, l Load, commit func(R
 	x := w.newWrite(c, l)
 	defer x.close(ctx)
 	err := x.compare(ctx, true)
+	if err == nil && x.gathers && x.diff != "" && x.Changed() {
+		x.gathers = false
+		x.diff, _, err = x.placedTable(ctx, "changes", "SELECT * FROM "+x.diff)
+	}
 	if err == nil {
 		err = x.recordingKeys(ctx, x.apply)
 	}
@@ -99,17 +104,15 @@ func (w *Warehouse) Write(ctx context.Context, c *pg.Conn, l Load, commit func(R
 	if err := commit(x.Result); err != nil {
 		return x.Result, pg.Locate(err, x.query, advice)
 	}
-	if changed := float64(x.Inserted + x.Updated + x.Removed); changed > 0 && changed >= x.Table.Rows/10 && !x.MoreToCome {
-		defer x.Detail.Time("analyze")()
-		if err := c.Exec(ctx, "ANALYZE (SKIP_LOCKED) "+x.Table.Name.SQL()); err != nil {
-			x.Detail["analyze"] = err.Error() // the rows are in; autovacuum will get to it
-		}
-	}
+	x.tidy(ctx)
 	return x.Result, nil
 }
 
 func (w *Warehouse) newWrite(c *pg.Conn, l Load) *write {
 	x := &write{Load: l, wh: w, main: c, side: c}
+	if l.Table != nil {
+		x.stored = l.Table.Name.SQL()
+	}
 	if i := slices.IndexFunc(l.Extracts, func(e *Extract) bool { return l.Delta != nil && e.Shape.Step == l.Delta.Step }); i >= 0 {
 		x.delta = l.Extracts[i]
 	}
@@ -133,27 +136,38 @@ func (x *write) compare(ctx context.Context, lock bool) (err error) {
 	if x.delta != nil {
 		x.Read, size = x.delta.Rows, float64(x.delta.Rows)
 	}
-	if lock && !x.rehearsing && size >= bulkRows && x.Step.Layer == project.DWH && !x.Table.RowSecurity {
+	if lock && !x.rehearsing && size >= bulkRows && x.Step.Layer == project.DWH && !x.Table.RowSecurity && !x.main.Citus() {
 		side, err := x.wh.Pool.Acquire(ctx)
 		if err != nil {
 			return err
 		}
 		x.side = side
 	}
+	if x.Table.Placement != "" && x.Table.Placement != hashed && len(x.Table.Children) > 0 { // or Citus refuses to change it once a child has been read
+		if err := x.main.Exec(ctx, "SET LOCAL citus.multi_shard_modify_mode = sequential"); err != nil {
+			return err
+		}
+	}
+	x.gathers = x.Table.Placement != "" && (!lock || x.Owners != nil || x.Step.Lookups == project.AsLoaded)
 	if err := x.evaluate(ctx); err != nil {
 		return err
 	}
 	if lock {
-		stop := x.Detail.Time("lock")
-		err = x.main.Exec(ctx, "LOCK "+x.Table.Name.SQL()+" IN SHARE ROW EXCLUSIVE MODE") // readers go on
-		if stop(); err != nil {
-			return err
+		for _, step := range []func(context.Context) error{x.addPartitions, x.confine, x.lock} {
+			if err := step(ctx); err != nil {
+				return err
+			}
 		}
 	}
-	if x.HasRows, err = HasRows(ctx, x.main, x.Table.Name); err != nil {
+	if x.HasRows, err = x.hasRows(ctx); err != nil {
 		return err
 	}
 	defer x.Detail.Time("compare")()
+	if x.gathers {
+		if x.stored, err = x.gather(ctx, "stored", x.partial() && x.ReadKeys == nil && x.Owners == nil && x.tracesIdentity()); err != nil {
+			return err
+		}
+	}
 	if x.near, err = x.neighbours(ctx); err != nil {
 		return err
 	}
@@ -175,37 +189,6 @@ func (x *write) compare(ctx context.Context, lock bool) (err error) {
 	return x.countChanges(ctx)
 }
 
-// workTable makes a scratch table from definition ("AS SELECT ..." or a column
-// list), and returns its name and how many rows it got.
-func (x *write) workTable(ctx context.Context, purpose, definition string) (name string, rows int64, err error) {
-	// The rows that a load touches are few and cached, so probing an index beats what the default cost suggests.
-	const planner = "SET LOCAL random_page_cost = 1.1; "
-	if x.side == x.main {
-		name = "pg_temp." + sqltext.Ident("nightload "+purpose)
-		columns, query := "", definition
-		if strings.HasPrefix(definition, "(") {
-			columns, query = definition, ""
-		}
-		rows, err = x.side.Count(ctx, fmt.Sprintf("%sCREATE TEMP TABLE %s %s ON COMMIT DROP %s", planner, name, columns, query))
-		return name, rows, err
-	}
-	name = x.wh.workTable(x.Step.Name, purpose).SQL()
-	x.work = append(x.work, name)
-	rows, err = x.side.Count(ctx, fmt.Sprintf("%sDROP TABLE IF EXISTS %s; CREATE UNLOGGED TABLE %[2]s %s", planner+bulkPlanner, name, definition))
-	return name, rows, err
-}
-
-// sample gives the planner the size of a work table that is large enough for a bad join to hurt.
-func (x *write) sample(ctx context.Context, table string, rows int64, columns []string) error {
-	if rows <= 1000 {
-		return nil
-	}
-	if len(columns) > 0 {
-		table += " (" + sqltext.List("", columns) + ")"
-	}
-	return x.side.Exec(ctx, "SET LOCAL default_statistics_target = 5; ANALYZE "+table+"; RESET default_statistics_target")
-}
-
 // close ends the transaction if it is still open, and clears up. Work tables that it fails to drop go at the next run's start.
 func (x *write) close(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
@@ -215,10 +198,10 @@ func (x *write) close(ctx context.Context) {
 		x.wh.exclusiveEnd.Store(time.Now().UnixNano())
 		x.wh.exclusive.RUnlock()
 	}
+	if len(x.work) > 0 {
+		_ = x.side.Exec(ctx, "DROP TABLE IF EXISTS "+strings.Join(x.work, ", "))
+	}
 	if x.side != x.main {
-		if len(x.work) > 0 {
-			_ = x.side.Exec(ctx, "DROP TABLE IF EXISTS "+strings.Join(x.work, ", "))
-		}
 		x.side.Release()
 	}
 }

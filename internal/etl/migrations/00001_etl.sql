@@ -94,6 +94,15 @@ BEGIN
 END $$;
 -- +goose StatementEnd
 
+-- The same on every node of a Citus cluster, whatever its settings.
+-- +goose StatementBegin
+CREATE FUNCTION etl.row_digest(r record) RETURNS bytea LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+SET TimeZone = 'UTC' SET DateStyle = 'ISO' SET IntervalStyle = 'postgres' SET extra_float_digits = 3 SET bytea_output = 'hex' SET lc_monetary = 'C' AS $$
+BEGIN
+    RETURN sha256(textsend(r::text));
+END $$;
+-- +goose StatementEnd
+
 -- Counts writes to the tables that steps read. Writers only append, so they never
 -- wait for each other, and the sums are exact in every snapshot.
 CREATE TABLE etl.table_change (

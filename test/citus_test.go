@@ -1,0 +1,160 @@
+package test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"nightload/internal/pg"
+)
+
+// citusVariable holds the superuser's URL of a Citus coordinator's database. With it set, the
+// warehouses are new databases of that cluster, whose nodes must trust each other and the tests.
+const citusVariable = "NIGHTLOAD_TEST_CITUS"
+
+// citusCluster is that coordinator, or nil.
+func citusCluster() (*server, error) {
+	url := os.Getenv(citusVariable)
+	if url == "" {
+		return nil, nil
+	}
+	config, err := pg.ParseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	c := config.ConnConfig
+	s := &server{admin: fmt.Sprintf("host=%s port=%d user=%s dbname=%s", c.Host, c.Port, c.User, c.Database)}
+	workers, err := try(s.admin, "SELECT nodename, nodeport FROM pg_dist_node WHERE groupid <> 0 ORDER BY nodeid")
+	if err != nil || workers == "" {
+		return nil, fmt.Errorf("%s: the database has no workers (%w)", citusVariable, err)
+	}
+	s.nodes = append([]string{fmt.Sprint(c.Host, "|", c.Port)}, strings.Split(workers, "; ")...)
+	for _, role := range []string{"loader", "analyst"} {
+		_, _ = try(s.admin, "CREATE ROLE "+role+" LOGIN") // an earlier run may have
+	}
+	return s, nil
+}
+
+func onNode(url, node string) string {
+	return url + " host=" + strings.Replace(node, "|", " port=", 1)
+}
+
+// spread makes a new database of a coordinator a Citus cluster of its own.
+func (d database) spread(t failer, options string) {
+	for i, node := range d.server.nodes {
+		if i > 0 {
+			query(t, onNode(d.server.admin, node), "CREATE DATABASE "+d.name+" OWNER loader "+options)
+		}
+		query(t, onNode(d.as("postgres"), node), "CREATE EXTENSION citus")
+	}
+	for i, node := range d.server.nodes {
+		add := map[bool]string{true: "citus_set_coordinator_host", false: "citus_add_node"}[i == 0]
+		query(t, d.as("postgres"), fmt.Sprintf("SELECT %s('%s)", add, strings.Replace(node, "|", "', ", 1)))
+	}
+}
+
+// distribute ends a test's first migration, unless it has a citus.sql. It shards each table by the first
+// column that Citus takes, and copies the others, and all that are referred to, to every node.
+const distribute = `
+-- +goose StatementBegin
+DO $$
+DECLARE t record; name text;
+BEGIN
+	SET LOCAL citus.multi_shard_modify_mode = sequential;
+	FOR t IN SELECT oid::regclass AS id, EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid) AS parent FROM pg_class c
+		WHERE relnamespace = 'dwh'::regnamespace AND relkind IN ('r', 'p') AND NOT relispartition ORDER BY oid LOOP
+		FOR name IN SELECT attname FROM pg_attribute WHERE attrelid = t.id AND attnum > 0 AND attnotnull AND NOT t.parent UNION ALL SELECT NULL LOOP
+			BEGIN
+				IF name IS NULL THEN PERFORM create_reference_table(t.id); ELSE PERFORM create_distributed_table(t.id, name); END IF;
+				EXIT;
+			EXCEPTION WHEN OTHERS THEN
+			END;
+		END LOOP;
+	END LOOP;
+END $$;
+-- +goose StatementEnd
+`
+
+// crashNode makes a node restart and empty its unlogged tables, and waits until it is back.
+func crashNode(t failer, cluster *server, node string) {
+	url := onNode(cluster.admin, node)
+	witness, err := connect(url)
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	defer witness.Close(context.Background())
+	_, _ = try(url, "DO $$ BEGIN EXECUTE format('COPY (SELECT 1) TO PROGRAM %L', 'kill -9 ' || pg_backend_pid()); END $$")
+	_, _ = rows(witness, "SELECT pg_sleep(60)") // ends when the server notices
+	query(t, url, "SELECT")
+}
+
+func citusWorld(t *testing.T, archive string) *world {
+	t.Helper()
+	if citus == nil {
+		t.Skip("no cluster is given in " + citusVariable)
+	}
+	return newWorld(t, archive, shared, citus)
+}
+
+// It is not parallel, since the crash would reach the other tests.
+func TestCitusWorkerCrash(t *testing.T) {
+	w := citusWorld(t, strings.Replace(gated, "SELECT FROM dwh.t, pg_advisory_xact_lock_shared(1) g WHERE id = 1 AND",
+		"SELECT 1 FROM (SELECT id FROM dwh.t LIMIT 1) t, (SELECT pg_advisory_xact_lock_shared(1)::text FROM staging.t LIMIT 1) l(g) WHERE", 1))
+	w.run("run")
+	w.want("SELECT count(DISTINCT nodeport) FROM pg_dist_shard JOIN pg_dist_shard_placement USING (shardid) WHERE logicalrelid = 'dwh.t'::regclass", fmt.Sprint(len(citus.nodes)-1))
+	before := w.schema()
+	w.write("config.toml", "retries = 0\n"+defaultConfig)
+	w.src("UPDATE t SET v = 'second', n = 2")
+	p := w.stopAtGate("run")
+	crashNode(t, citus, citus.nodes[1])
+	w.end("gate")
+	w.expect(1, p)
+	w.want("SELECT v, count(*) FROM dwh.t GROUP BY 1", "first|25000")
+	w.want("SELECT watermark FROM etl.step_state", "1")
+
+	w.write("config.toml", defaultConfig)
+	p = w.stopAtGate("run")
+	crashNode(t, citus, citus.nodes[len(citus.nodes)-1])
+	w.end("gate")
+	w.expect(0, p)
+	w.want("SELECT v, count(*) FROM dwh.t GROUP BY 1", "second|25000")
+	if w.schema() != before {
+		t.Error("the schema changed")
+	}
+	w.oracle()
+}
+
+func TestCitusDistributesLoadedTable(t *testing.T) {
+	t.Parallel()
+	w := citusWorld(t, `
+-- source.sql --
+CREATE TABLE t (id int PRIMARY KEY, tenant int, n int);
+INSERT INTO t SELECT i, i % 7, i FROM generate_series(1, 100) i;
+-- schema.sql --
+CREATE TABLE dwh.t (tenant int, id int, PRIMARY KEY (tenant, id));
+-- citus.sql --
+-- later
+-- sql/staging/t.sql --
+-- @cursor = "n"
+SELECT * FROM t;
+-- sql/dwh/t.sql --
+SELECT tenant, id FROM staging.t;
+-- sql/marts/m.sql --
+SELECT tenant, count(*) AS n FROM dwh.t GROUP BY 1;
+`)
+	w.run("run")
+	w.write("migrations/00002_shards.sql", "-- +goose Up\nSELECT create_distributed_table('dwh.t', 'tenant');\nCREATE INDEX ON dwh.t (id);")
+	w.run("check")
+	w.run("run")
+	w.src("UPDATE t SET tenant = 99, n = 101 WHERE id = 1") // to another shard
+	w.run("run")
+	w.want("SELECT tenant FROM dwh.t WHERE id = 1", "99")
+	w.says(0, "100", "status")
+	w.oracle()
+	w.want(stepSQL("marts.m", "status"), "skipped")
+	w.wh("UPDATE dwh.t SET id = 0 WHERE id = 2")
+	w.run("run")
+	w.want(stepSQL("marts.m", "detail->>'why'"), "dwh.t changed")
+}
