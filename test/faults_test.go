@@ -151,7 +151,9 @@ func TestLostConnectionsAreRetried(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, gated, shared, shared)
 	p := w.stopAtGate("run")
-	query(t, shared.admin, fmt.Sprintf("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname IN ('%s', '%s') AND application_name ~ '^nightload'", w.source.name, w.warehouse.name))
+	for _, db := range []database{w.source, w.warehouse} {
+		query(t, db.server.admin, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '"+db.name+"' AND application_name ~ '^nightload'")
+	}
 	w.end("gate")
 	w.expect(0, p)
 	w.want(stepSQL("dwh.t", "status, detail->'attempts'"), "ok|2")
@@ -214,9 +216,9 @@ func TestServerCrashEmptiesStaging(t *testing.T) {
 // replica starts a hot standby of the server.
 func (s *server) replica(t *testing.T) *server {
 	t.Helper()
-	r := &server{Cluster: &embedded.Cluster{Dir: filepath.Join(scratch, fmt.Sprint("pg", serial.Add(1)))}}
+	r := &server{Cluster: &embedded.Cluster{Dir: filepath.Join(scratch, fmt.Sprint("pg", serial.Add(1))), Bin: s.Bin}}
 	home := filepath.Join(r.Dir, "postgres")
-	program, err := embedded.Program("pg_basebackup")
+	program, err := s.program("pg_basebackup")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -241,7 +243,7 @@ func (s *server) replica(t *testing.T) *server {
 
 func TestReplica(t *testing.T) {
 	t.Parallel()
-	primary := ownServer(t)
+	primary := ownServerOf(t, sourceBin)
 	standby := primary.replica(t)
 	w := newWorld(t, `
 -- source.sql --

@@ -19,7 +19,12 @@ var (
 	scratch string // readable by all, for the tests that run as another user
 	binary  string
 	shared  *server
+	sources *server // holds the sources of the worlds on shared; the same server unless the versions differ
 	serial  atomic.Int64
+
+	// The folders of the servers' programs. Empty means those that the program would find.
+	sourceBin    = os.Getenv("NIGHTLOAD_TEST_SOURCE_BIN")
+	warehouseBin = os.Getenv("NIGHTLOAD_TEST_WAREHOUSE_BIN")
 )
 
 func TestMain(m *testing.M) { os.Exit(runTests(m)) }
@@ -35,13 +40,20 @@ func runTests(m *testing.M) int {
 		err = build(binary)
 	}
 	if err == nil {
-		shared, err = startServer()
+		shared, err = startServer(warehouseBin)
 	}
 	if err != nil {
 		log.Print(err)
 		return 1
 	}
 	defer shared.stop()
+	if sources = shared; sourceBin != warehouseBin {
+		if sources, err = startServer(sourceBin); err != nil {
+			log.Print(err)
+			return 1
+		}
+		defer sources.stop()
+	}
 	return m.Run()
 }
 
@@ -59,9 +71,9 @@ type server struct {
 	admin string // the superuser's connection string; a later keyword overrides an earlier one
 }
 
-func startServer() (*server, error) {
+func startServer(bin string) (*server, error) {
 	ctx := context.Background()
-	s := &server{Cluster: &embedded.Cluster{Dir: filepath.Join(scratch, fmt.Sprint("pg", serial.Add(1)))}}
+	s := &server{Cluster: &embedded.Cluster{Dir: filepath.Join(scratch, fmt.Sprint("pg", serial.Add(1))), Bin: bin}}
 	var err error
 	s.admin, err = s.Database(ctx, "admin", func(c *pg.Conn) error {
 		for _, sql := range []string{"ALTER SYSTEM SET fsync = off", "SELECT pg_reload_conf()",
@@ -72,13 +84,21 @@ func startServer() (*server, error) {
 		}
 		return nil
 	})
+	if err != nil && bin != "" {
+		err = fmt.Errorf("PostgreSQL in %s: %w", bin, err)
+	}
 	return s, err
 }
 
 // ownServer is a server that a test may crash.
 func ownServer(t *testing.T) *server {
 	t.Helper()
-	s, err := startServer()
+	return ownServerOf(t, warehouseBin)
+}
+
+func ownServerOf(t *testing.T, bin string) *server {
+	t.Helper()
+	s, err := startServer(bin)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -87,3 +107,11 @@ func ownServer(t *testing.T) *server {
 }
 
 func (s *server) stop() { _, _ = s.Stop(context.Background()) }
+
+// program finds a client program of the server's own version.
+func (s *server) program(name string) (string, error) {
+	if s.Bin != "" {
+		return filepath.Join(s.Bin, name), nil
+	}
+	return embedded.Program(name)
+}

@@ -20,7 +20,7 @@ import (
 //	exits N ARGS       nightload ARGS, which must exit with status N
 //	src SQL, wh SQL    SQL on the source or the warehouse; admin SQL, there as a superuser
 //	want SQL ROWS      the warehouse gives ROWS: "a|b; c|d", with ∅ for NULL
-//	await SQL ROWS     it does so in the end
+//	await SQL ROWS     it does so in the end; await-src, the source does
 //	step STEP COLUMNS ROW   the step's row in the last run
 //	same SOURCE-SQL WAREHOUSE-SQL   both give the same rows
 //	open NAME src|wh|other SQL, end NAME   a transaction that stays open
@@ -28,6 +28,8 @@ import (
 //	put FILE LINE...   write a file
 //	schema FILE        pg_dump --schema-only, without the loader's own objects
 //	oracle ARGS        see world.oracle
+//
+// [source18] and [warehouse18] hold when that server is PostgreSQL 18 or later.
 var commands = map[string]func(ts *testscript.TestScript, w *world, args []string){
 	"run": func(ts *testscript.TestScript, _ *world, args []string) {
 		exits(ts, 0, append([]string{"run"}, args...))
@@ -50,7 +52,7 @@ var commands = map[string]func(ts *testscript.TestScript, w *world, args []strin
 		w.write(args[0], strings.Join(args[1:], "\n")+"\n")
 	},
 	"open": func(_ *testscript.TestScript, w *world, args []string) {
-		w.open(args[0], map[string]string{"src": w.source.as("postgres"), "wh": w.warehouse.as("loader"), "other": shared.admin}[args[1]], args[2])
+		w.open(args[0], map[string]string{"src": w.source.as("postgres"), "wh": w.warehouse.as("loader"), "other": sources.admin}[args[1]], args[2])
 	},
 	"in": func(ts *testscript.TestScript, w *world, args []string) {
 		if got, err := rows(w.sessions[args[0]], args[1]); got != args[2] {
@@ -58,6 +60,9 @@ var commands = map[string]func(ts *testscript.TestScript, w *world, args []strin
 		}
 	},
 	"schema": func(_ *testscript.TestScript, w *world, args []string) { w.write(args[0], w.schema()) },
+	"await-src": func(ts *testscript.TestScript, w *world, args []string) {
+		eventually(ts, args[0]+" to give "+args[1], func() bool { return w.src(args[0]) == args[1] })
+	},
 	"oracle": func(ts *testscript.TestScript, w *world, args []string) {
 		w.env = append(w.env, "SRC="+ts.Getenv("SRC"))
 		w.oracle(args...)
@@ -77,7 +82,7 @@ func exits(ts *testscript.TestScript, want int, args []string) {
 }
 
 func (w *world) schema() string {
-	program, err := embedded.Program("pg_dump")
+	program, err := w.warehouse.server.program("pg_dump")
 	if err != nil {
 		w.t.Fatalf("%v", err)
 	}
@@ -104,6 +109,14 @@ func TestScripts(t *testing.T) {
 		env.Setenv("PATH", filepath.Dir(binary)+string(os.PathListSeparator)+env.Getenv("PATH"))
 		env.Defer(w.close)
 		return nil
+	}
+	params.Condition = func(name string) (bool, error) {
+		s := map[string]*server{"source18": sources, "warehouse18": shared}[name]
+		if s == nil {
+			return false, errors.New("the conditions are source18 and warehouse18")
+		}
+		is, err := try(s.admin, "SELECT current_setting('server_version_num')::int >= 180000")
+		return is == "t", err
 	}
 	for name, command := range commands {
 		params.Cmds[name] = func(ts *testscript.TestScript, negated bool, args []string) {

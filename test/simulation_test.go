@@ -182,7 +182,7 @@ func (s *simulation) settle() string {
 
 func TestSimulation(t *testing.T) {
 	t.Parallel()
-	s := newSimulation(t, *seed, ownServer(t), ownServer(t))
+	s := newSimulation(t, *seed, ownServerOf(t, sourceBin), ownServer(t))
 	s.run("migrate", "up")
 	schema := ""
 	for injected := 0; ; {

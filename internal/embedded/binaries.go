@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -23,8 +24,9 @@ var (
 const oldestMajor = 15
 
 // findBin picks the installation of the given major version, or the newest when major is 0.
-func findBin(major int) (string, error) {
-	dirs := []string{os.Getenv(BinVariable)}
+// A folder, if one is given, is the only place to look.
+func findBin(folder string, major int) (string, error) {
+	dirs := []string{cmp.Or(folder, os.Getenv(BinVariable))}
 	if dirs[0] == "" {
 		dirs = nil
 		if path, err := exec.LookPath("postgres"); err == nil {
@@ -60,7 +62,7 @@ func Program(name string) (string, error) {
 	if path, err := exec.LookPath(name); err == nil && os.Getenv(BinVariable) == "" {
 		return path, nil
 	}
-	bin, err := findBin(0)
+	bin, err := findBin("", 0)
 	if err != nil {
 		return "", fmt.Errorf("%s is not installed: install PostgreSQL's client programs", name)
 	}

@@ -36,6 +36,7 @@ const socketName = ".s.PGSQL.5432"
 // Cluster is the server kept under a folder. Any number of processes may use it at once.
 type Cluster struct {
 	Dir string // absolute
+	Bin string // the folder of PostgreSQL's programs; empty searches for them
 }
 
 func (c *Cluster) home() string    { return filepath.Join(c.Dir, "postgres") }
@@ -96,7 +97,7 @@ func (c *Cluster) start(ctx context.Context, socketDir string) error {
 		return err
 	}
 	major, _ := strconv.Atoi(strings.TrimSpace(string(version)))
-	bin, err := findBin(major)
+	bin, err := findBin(c.Bin, major)
 	if err == nil && major == 0 {
 		err = c.create(bin)
 	}
