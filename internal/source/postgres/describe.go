@@ -37,7 +37,8 @@ const catalogSQL = `
 	EXISTS (SELECT FROM pg_class WHERE oid = $1 AND (relkind IN ('p', 'm') OR relkind = 'r' AND NOT relhassubclass)),
 	(SELECT coalesce(json_agg(key ORDER BY NOT indisprimary, indexrelid), '[]') FROM pg_index i, LATERAL (SELECT (indkey::int2[])[0:indnkeyatts - 1]) k(key)
 		WHERE indrelid = $1 AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
-		AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = $1 AND attnum = ANY (key) AND NOT attnotnull))`
+		AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = $1 AND attnum = ANY (key) AND NOT attnotnull)
+		AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = $1 AND contype = 'n' AND conkey && key AND NOT convalidated))`
 
 // withoutNUL takes \u0000 out of JSON text, setting escaped backslashes aside first.
 const withoutNUL = `replace(replace(replace(%s::text, '\\', chr(1)), '\u0000', ''), chr(1), '\\')::json`
