@@ -69,7 +69,8 @@ var tableSQL = `
 		'Columns', (SELECT json_agg(json_build_object('Name', attname, 'Number', attnum, 'Type', format_type(atttypid, atttypmod),
 				'Bare', format_type(atttypid, -1), 'TypeOID', atttypid::bigint, 'Modifier', atttypmod,
 				'IsText', (SELECT 'S' IN (t.typcategory, (SELECT typcategory FROM pg_type WHERE oid = t.typelem AND t.typcategory = 'A')) FROM pg_type t WHERE t.oid = atttypid),
-				'NotNull', attnotnull, 'Default', atthasdef OR attidentity <> '', 'Generated', attgenerated <> '', 'Always', attidentity = 'a') ORDER BY attnum)
+				'NotNull', attnotnull AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'n' AND conkey[1] = attnum AND NOT convalidated),
+				'Default', atthasdef OR attidentity <> '', 'Generated', attgenerated <> '', 'Always', attidentity = 'a') ORDER BY attnum)
 			FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped),
 		'Uniques', (SELECT json_agg(json_build_object('Columns', ` + namesSQL("c.oid", "(indkey::int2[])[0:indnkeyatts - 1]") + `,
 				'Primary', indisprimary, 'Partial', indpred IS NOT NULL) ORDER BY NOT indisprimary, indexrelid)
@@ -77,7 +78,7 @@ var tableSQL = `
 		'Children', (SELECT json_agg(json_build_object(
 				'Child', (SELECT json_build_object('Schema', nspname, 'Name', relname) FROM pg_class k JOIN pg_namespace kn ON kn.oid = k.relnamespace WHERE k.oid = conrelid),
 				'Detaches', confdeltype IN ('n', 'd'), 'ChildColumns', ` + namesSQL("conrelid", "conkey") + `, 'Columns', ` + namesSQL("c.oid", "confkey") + `))
-			FROM pg_constraint WHERE confrelid = c.oid AND contype = 'f' AND conparentid = 0))
+			FROM pg_constraint f WHERE confrelid = c.oid AND contype = 'f' AND conparentid = 0 AND to_jsonb(f)->'conenforced' IS DISTINCT FROM 'false'))
 	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE n.nspname = $1 AND c.relname = $2`
 
 // LoadTable reads a table's description; nil when there is none.
