@@ -1,6 +1,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LINT_VERSION = v2.15.0
 LINT = bin/golangci-lint-$(LINT_VERSION)
+PG18 = "$$(cd bin/postgres18 && pwd -P)/bin"
 
 .PHONY: build run test lint bench release
 
@@ -12,8 +13,10 @@ run: build
 	bin/nightload run
 
 test:
-	@scripts/install.sh postgres mariadb sshd seaweedfs systemd-analyze dpkg curl jq chromium pgbouncer
+	@scripts/install.sh postgres postgres18 mariadb sshd seaweedfs systemd-analyze dpkg curl jq chromium pgbouncer
 	CGO_ENABLED=0 go test -timeout 60m ./...
+	NIGHTLOAD_TEST_WAREHOUSE_BIN=$(PG18) CGO_ENABLED=0 go test ./test -run 'TestScripts|TestTLS|TestUpgrade'
+	NIGHTLOAD_TEST_SOURCE_BIN=$(PG18) CGO_ENABLED=0 go test ./test -run 'TestScripts/(postgres18|values|time_zones|open_transactions|watermark_edges|keys|workbench)'
 
 lint: $(LINT)
 	go vet ./...

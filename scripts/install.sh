@@ -17,6 +17,27 @@ for tool in "$@"; do
             /opt/homebrew/opt/postgresql*/bin/postgres /usr/local/opt/postgresql*/bin/postgres ||
             { apt="$apt postgresql" brew="$brew postgresql@17"; }
         ;;
+    postgres18) # for the tests across versions
+        if found bin/postgres18/bin/postgres; then :
+        elif found micromamba; then
+            # Under root the server runs as another user, who may not be able to reach this folder.
+            prefix=$PWD/bin/postgres18
+            [ "$(id -u)" != 0 ] || prefix=/opt/nightload-postgres18
+            if ! found "$prefix/bin/postgres"; then
+                echo "Installing from conda-forge into $prefix: postgresql 18"
+                (umask 022 && micromamba create -y -q -p "$prefix" -c conda-forge postgresql=18)
+            fi
+            mkdir -p bin
+            [ -e bin/postgres18 ] || ln -sfn "$prefix" bin/postgres18
+        elif found brew; then
+            brew="$brew postgresql@18"
+            mkdir -p bin
+            ln -sfn "$(brew --prefix)/opt/postgresql@18" bin/postgres18
+        else
+            echo "The tests need PostgreSQL 18: link its folder as bin/postgres18, or install micromamba so that it can be fetched." >&2
+            exit 1
+        fi
+        ;;
     mariadb) found mariadbd /usr/sbin/mariadbd || { apt="$apt mariadb-server" brew="$brew mariadb"; } ;;
     seaweedfs) # an S3 server, which Debian does not have
         if found weed bin/seaweedfs/bin/weed; then :
