@@ -19,13 +19,16 @@ var (
 	scratch string // readable by all, for the tests that run as another user
 	binary  string
 	shared  *server
-	sources *server // holds the sources of the worlds on shared; the same server unless the versions differ
+	sources *server // stands in for shared under a source, if the versions differ
 	serial  atomic.Int64
 
-	// The folders of the servers' programs. Empty means those that the program would find.
-	sourceBin    = os.Getenv("NIGHTLOAD_TEST_SOURCE_BIN")
-	warehouseBin = os.Getenv("NIGHTLOAD_TEST_WAREHOUSE_BIN")
+	sourceBin, warehouseBin = bins()
 )
+
+// bins are the folders of the servers' programs. Empty means those that the program would find.
+func bins() (source, warehouse string) {
+	return os.Getenv("NIGHTLOAD_TEST_SOURCE_BIN"), os.Getenv("NIGHTLOAD_TEST_WAREHOUSE_BIN")
+}
 
 func TestMain(m *testing.M) { os.Exit(runTests(m)) }
 
@@ -107,6 +110,15 @@ func ownServerOf(t *testing.T, bin string) *server {
 }
 
 func (s *server) stop() { _, _ = s.Stop(context.Background()) }
+
+// forSources is the server that holds a source asked of s. It reads the variables
+// again, since go test's cache knows only of those that a running test has read.
+func (s *server) forSources() *server {
+	if source, warehouse := bins(); source != warehouse && s == shared {
+		return sources
+	}
+	return s
+}
 
 // program finds a client program of the server's own version.
 func (s *server) program(name string) (string, error) {

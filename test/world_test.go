@@ -121,9 +121,7 @@ wait = "${WAIT:-100ms}"
 // setUp makes a world of the files in dir. source.sql fills the source, and
 // schema.sql becomes the first migration.
 func setUp(t failer, dir string, sourceServer, warehouseServer *server) *world {
-	if sourceServer == shared {
-		sourceServer = sources
-	}
+	sourceServer = sourceServer.forSources()
 	w := &world{t: t, dir: dir, binary: binary, sessions: map[string]*pgconn.PgConn{},
 		source: sourceServer.newDatabase(t, ""), warehouse: warehouseServer.newDatabase(t, "")}
 	w.env = []string{"SRC=" + w.source.as("reader"), "WH=" + w.warehouse.as("loader")}
