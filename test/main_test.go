@@ -20,8 +20,16 @@ var (
 	binary  string
 	shared  *server
 	citus   *server // nil without citusVariable
+	sources *server // stands in for shared under a source, if the versions differ
 	serial  atomic.Int64
+
+	sourceBin, warehouseBin = bins()
 )
+
+// bins are the folders of the servers' programs. Empty means those that the program would find.
+func bins() (source, warehouse string) {
+	return os.Getenv("NIGHTLOAD_TEST_SOURCE_BIN"), os.Getenv("NIGHTLOAD_TEST_WAREHOUSE_BIN")
+}
 
 func TestMain(m *testing.M) { os.Exit(runTests(m)) }
 
@@ -39,13 +47,20 @@ func runTests(m *testing.M) int {
 		citus, err = citusCluster()
 	}
 	if err == nil {
-		shared, err = startServer()
+		shared, err = startServer(warehouseBin)
 	}
 	if err != nil {
 		log.Print(err)
 		return 1
 	}
 	defer shared.stop()
+	if sources = shared; sourceBin != warehouseBin {
+		if sources, err = startServer(sourceBin); err != nil {
+			log.Print(err)
+			return 1
+		}
+		defer sources.stop()
+	}
 	return m.Run()
 }
 
@@ -64,9 +79,9 @@ type server struct {
 	nodes []string // of a Citus cluster, as host|port, the coordinator first
 }
 
-func startServer() (*server, error) {
+func startServer(bin string) (*server, error) {
 	ctx := context.Background()
-	s := &server{Cluster: &embedded.Cluster{Dir: filepath.Join(scratch, fmt.Sprint("pg", serial.Add(1)))}}
+	s := &server{Cluster: &embedded.Cluster{Dir: filepath.Join(scratch, fmt.Sprint("pg", serial.Add(1))), Bin: bin}}
 	var err error
 	s.admin, err = s.Database(ctx, "admin", func(c *pg.Conn) error {
 		for _, sql := range []string{"ALTER SYSTEM SET fsync = off", "SELECT pg_reload_conf()",
@@ -77,13 +92,21 @@ func startServer() (*server, error) {
 		}
 		return nil
 	})
+	if err != nil && bin != "" {
+		err = fmt.Errorf("PostgreSQL in %s: %w", bin, err)
+	}
 	return s, err
 }
 
 // ownServer is a server that a test may crash.
 func ownServer(t *testing.T) *server {
 	t.Helper()
-	s, err := startServer()
+	return ownServerOf(t, warehouseBin)
+}
+
+func ownServerOf(t *testing.T, bin string) *server {
+	t.Helper()
+	s, err := startServer(bin)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -92,3 +115,20 @@ func ownServer(t *testing.T) *server {
 }
 
 func (s *server) stop() { _, _ = s.Stop(context.Background()) }
+
+// forSources is the server that holds a source asked of s. It reads the variables
+// again, since go test's cache knows only of those that a running test has read.
+func (s *server) forSources() *server {
+	if source, warehouse := bins(); source != warehouse && s == shared {
+		return sources
+	}
+	return s
+}
+
+// program finds a client program of the server's own version.
+func (s *server) program(name string) (string, error) {
+	if s.Bin != "" {
+		return filepath.Join(s.Bin, name), nil
+	}
+	return embedded.Program(name)
+}

@@ -187,7 +187,7 @@ func (s *simulation) settle() string {
 
 func TestSimulation(t *testing.T) {
 	t.Parallel()
-	s := newSimulation(t, *seed, ownServer(t), cmp.Or(citus, ownServer(t)))
+	s := newSimulation(t, *seed, ownServerOf(t, sourceBin), cmp.Or(citus, ownServer(t)))
 	s.run("migrate", "up")
 	schema := ""
 	for injected := 0; ; {

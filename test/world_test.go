@@ -131,6 +131,7 @@ func setUp(t failer, dir string, sourceServer, warehouseServer *server) *world {
 	if citus != nil && warehouseServer == shared {
 		warehouseServer = citus
 	}
+	sourceServer = sourceServer.forSources()
 	w := &world{t: t, dir: dir, binary: binary, sessions: map[string]*pgconn.PgConn{},
 		source: sourceServer.newDatabase(t, ""), warehouse: warehouseServer.newDatabase(t, "")}
 	w.env = []string{"SRC=" + w.source.as("reader"), "WH=" + w.warehouse.as("loader")}
