@@ -83,24 +83,6 @@ func unreadable(text string) error {
 	return fmt.Errorf("%.60q is not a date such as 2026-01-31 or 2026-01-31 14:00", text)
 }
 
-var clockSpelling = strings.NewReplacer(" ", "", "\u202f", "", "\u00a0", "", "UTC+", "+", "UTC-", "-", "UTC", "Z", "GMT+", "+", "GMT-", "-", "GMT", "Z")
-
-// Clock reads a time of day, with or without an offset.
-func Clock(text string) (t time.Time, zoned, ok bool) {
-	text = clockSpelling.Replace(strings.ToUpper(text))
-	layout := "15:04"
-	end := strings.IndexAny(text+"Z", "Z+-")
-	if strings.Count(text[:end], ":") == 2 {
-		layout += ":05"
-	}
-	if strings.HasSuffix(text[:end], "M") {
-		layout = "3" + layout[2:] + "PM"
-	}
-	layout += map[int]string{1: "Z07", 3: "Z07", 5: "Z0700", 6: "Z07:00", 9: "Z07:00:00"}[len(text)-end]
-	t, err := time.Parse(layout, text)
-	return t, end < len(text), err == nil
-}
-
 func readDate(text, date string, order Order, declared bool, shown *Order) (y, m, d int, err error) {
 	var numbers, widths []int
 	for _, part := range strings.FieldsFunc(date, func(r rune) bool { return strings.ContainsRune("-/., ", r) }) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
@@ -63,7 +64,7 @@ func (s *spelling) learn(fields []field) {
 		switch text, kind := trim(f.text), classify(s.columns[i].Type); {
 		case f.null || f.exact || len(text) == 0:
 		case s.order == "" && (kind == isDate || kind == isTimestamp || kind == isInstant):
-			if r, err := dates.Read(string(text), "", false, utc); err == nil {
+			if r, err := dates.Read(string(text), "", false, time.UTC); err == nil {
 				s.order = r.Order
 			}
 		case kind == isInteger || kind == isDecimalNumber || kind == isFloat:

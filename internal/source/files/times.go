@@ -12,31 +12,9 @@ import (
 	"nightload/internal/source"
 )
 
-var utc = time.UTC
-
-func twoDigits(text []byte, below byte) bool {
-	return text[0]-'0' <= 9 && text[1]-'0' <= 9 && (text[0]-'0')*10+text[1]-'0' < below
-}
-
 // isISO reports whether text is a value of the class as PostgreSQL prints it, which then needs no reading.
 func isISO(text []byte, kind class) bool {
-	if !source.IsDate(text) || len(text) == 10 || kind == isDate {
-		return len(text) == 10 && source.IsDate(text)
-	}
-	if len(text) < 19 || text[10] != ' ' && text[10] != 'T' || text[13] != ':' || text[16] != ':' ||
-		!twoDigits(text[11:], 24) || !twoDigits(text[14:], 60) || !twoDigits(text[17:], 60) {
-		return false
-	}
-	rest := text[19:]
-	if len(rest) > 1 && rest[0] == '.' {
-		for rest = rest[1:]; len(rest) > 0 && rest[0]-'0' <= 9 && len(text) < 40; {
-			rest = rest[1:]
-		}
-	}
-	if len(rest) == 0 || len(rest) == 1 && rest[0] == 'Z' {
-		return true
-	}
-	return kind == isInstant && (rest[0] == '+' || rest[0] == '-') && (len(rest) == 3 || len(rest) == 6 && rest[3] == ':' && twoDigits(rest[4:], 60)) && twoDigits(rest[1:], 16)
+	return source.IsDate(text) && (len(text) == 10 || kind != isDate && dates.IsISOClock(text[10:], kind == isInstant))
 }
 
 func (s *spelling) timeConverter(kind class) converter {
@@ -68,9 +46,9 @@ func (s *spelling) timeConverter(kind class) converter {
 func (s *spelling) readTime(f *field, kind class) (dates.Reading, error) {
 	text := string(f.text)
 	if days, err := strconv.ParseFloat(text, 64); s.serials && err == nil && days >= 0 && days < 2958466 {
-		epoch := time.Date(1899, 12, 30, 0, 0, 0, 0, utc)
+		epoch := time.Date(1899, 12, 30, 0, 0, 0, 0, time.UTC)
 		if s.from1904 {
-			epoch = time.Date(1904, 1, 1, 0, 0, 0, 0, utc)
+			epoch = time.Date(1904, 1, 1, 0, 0, 0, 0, time.UTC)
 		} else if days < 60 { // Excel has a 29 February 1900
 			epoch = epoch.AddDate(0, 0, 1)
 		}
@@ -84,12 +62,12 @@ func (s *spelling) readTime(f *field, kind class) (dates.Reading, error) {
 		return dates.Reading{Time: t, Zoned: zoned}, nil
 	}
 	declared := s.step.DateOrder != project.Auto
-	t, err := dates.Read(text, s.order, declared, utc)
+	t, err := dates.Read(text, s.order, declared, time.UTC)
 	if _, unsure := errors.AsType[*dates.AmbiguousError](err); unsure {
 		if err := s.settle(func() bool { return s.order != "" }); err != nil {
 			return t, ambiguity{err}
 		}
-		t, err = dates.Read(text, s.order, declared, utc)
+		t, err = dates.Read(text, s.order, declared, time.UTC)
 	}
 	if _, unsure := errors.AsType[*dates.AmbiguousError](err); unsure {
 		return t, ambiguity{fmt.Errorf(`%w, and no other value in the file shows which: set @date_order to "dmy", "mdy" or "ymd"`, err)}

@@ -1,6 +1,7 @@
 package sqldb
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -141,9 +142,10 @@ func (l *sqLite) ceiling(ctx context.Context, _ *sql.DB, c *sql.Conn, req source
 
 // A SQLite column can hold a value of any type. One that its staging column cannot is an error, or with Clean a NULL.
 func (l *sqLite) encoder(column source.Column, _ map[string]int64) func(*source.TextWriter, driver.Value) error {
+	var buffer []byte
 	return func(w *source.TextWriter, value driver.Value) error {
-		text, fits := sqLiteText(column.Type, value)
-		switch {
+		text, fits := sqLiteText(buffer[:0], column.Type, value)
+		switch buffer = text; {
 		case fits && column.Type == "bytea":
 			w.Bytes(text)
 		case fits:
@@ -158,31 +160,44 @@ func (l *sqLite) encoder(column source.Column, _ map[string]int64) func(*source.
 	}
 }
 
-func sqLiteText(to string, value driver.Value) (text []byte, fits bool) {
-	anything := to == "text" || to == "bytea"
+// sqLiteText appends a value's text to the empty b, and reports whether it is a value of the type.
+func sqLiteText(b []byte, to string, value driver.Value) (text []byte, fits bool) {
 	switch v := value.(type) {
 	case int64:
-		text = strconv.AppendInt(nil, v, 10)
-		return text, anything || to == "bigint" || to == "numeric" || to == "double precision" || to == "boolean" && (v == 0 || v == 1)
+		text, fits = strconv.AppendInt(b, v, 10), to == "bigint" || to == "numeric" || to == "double precision" || to == "boolean" && (v == 0 || v == 1)
 	case float64:
-		text = strconv.AppendFloat(nil, v, map[bool]byte{true: 'f', false: 'g'}[math.Abs(v) < 1e21 && math.Abs(v) > 1e-9], -1, 64)
-		return text, anything || to == "numeric" || to == "double precision"
-	case []byte:
-		return v, anything
-	}
-	s := fmt.Sprint(value)
-	switch {
-	case to == "boolean":
-		_, err := strconv.ParseBool(s)
-		return []byte(s), err == nil
-	case to == "date" || strings.HasPrefix(to, "timestamp"):
-		t, err := dates.Read(s, "", false, time.UTC)
-		if err != nil || !source.IsDate([]byte(s)) || to == "date" && !t.Equal(t.Truncate(24*time.Hour)) {
-			return []byte(s), false
+		format := byte('g')
+		if size := math.Abs(v); size < 1e21 && size > 1e-9 {
+			format = 'f'
 		}
-		return t.UTC().AppendFormat(nil, "2006-01-02 15:04:05.999999"), true
+		text, fits = strconv.AppendFloat(b, v, format, -1, 64), to == "numeric" || to == "double precision"
+	case []byte:
+		text = v
+	case string:
+		if text = append(b, v...); to == "boolean" {
+			_, err := strconv.ParseBool(v)
+			fits = err == nil
+		} else if to == "date" || strings.HasPrefix(to, "timestamp") {
+			return sqLiteTime(text, to == "date")
+		}
 	}
-	return []byte(s), anything
+	return text, fits || to == "text" || to == "bytea"
+}
+
+// sqLiteTime spells an ISO date or time in UTC, in the place of text.
+func sqLiteTime(text []byte, dateOnly bool) (_ []byte, fits bool) {
+	if !source.IsDate(text) {
+		return text, false
+	}
+	// The server would round what is finer than a microsecond, perhaps up to the next day.
+	if len(text) == 10 || !dateOnly && dates.IsISOClock(text[10:], false) && (len(text) <= 26 || bytes.ContainsAny(text[19:27], "Z+")) {
+		return text, true
+	}
+	t, err := dates.Read(string(text), "", false, time.UTC)
+	if err != nil || dateOnly && !t.Equal(t.Truncate(24*time.Hour)) {
+		return text, false
+	}
+	return t.UTC().AppendFormat(text[:0], "2006-01-02 15:04:05.999999"), true
 }
 
 var sqLiteName = regexp.MustCompile(`(?:no such \w+: (?:\w+\.)?|near ")(\w+)`)
