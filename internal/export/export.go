@@ -3,13 +3,11 @@ package export
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
@@ -54,11 +52,9 @@ func (j Job) Write(ctx context.Context, to location.Location, name string) (rows
 	case project.Parquet:
 		rows, err = j.writeParquet(ctx, buffered)
 	case project.CSV:
-		rows, err = j.Conn.CopyTo(ctx, source.RowCounter{Writer: buffered, Add: j.Progress}, j.csvSQL(name))
+		rows, err = j.writeCSV(ctx, buffered, name)
 	default:
-		// JSON has no bare control characters but the line breaks that a json column keeps, so this CSV never quotes.
-		rows, err = j.Conn.CopyTo(ctx, source.RowCounter{Writer: buffered, Add: j.Progress}, fmt.Sprintf(
-			`COPY (SELECT replace(replace(row_to_json(r.*)::text, E'\n', ' '), E'\r', ' ') FROM (%s`+"\n"+`) r) TO STDOUT (FORMAT csv, QUOTE E'\x01', DELIMITER E'\x02')`, j.Query))
+		rows, err = j.writeJSONLines(ctx, buffered)
 	}
 	if err != nil {
 		return 0, err
@@ -80,37 +76,11 @@ func put(ctx context.Context, to location.Location, name string, f *os.File) err
 	return to.Put(ctx, name, f)
 }
 
-var (
-	neverFormula = regexp.MustCompile(`^(smallint|integer|bigint|numeric|real|double|boolean|date|time|uuid|bytea)`)
-	formulaStart = "=+-@\t\r"
-)
+// field is a column of the result, for a select list.
+func field(c source.Column) string { return "r." + sqltext.Ident(c.Name) }
 
-// csvSQL puts an apostrophe before text that a spreadsheet would run as a formula.
-func (j Job) csvSQL(name string) string {
-	var items []string
-	for _, c := range j.Columns {
-		value, title := "r."+sqltext.Ident(c.Name), c.Name
-		if !j.Step.Exact && !neverFormula.MatchString(c.Type) {
-			value = fmt.Sprintf("CASE WHEN ascii(ltrim(%s::text)) IN (61, 43, 45, 64, 9, 13) THEN '''' || %[1]s::text ELSE %[1]s::text END", value)
-		}
-		if !j.Step.Exact && strings.ContainsAny(title[:1], formulaStart) {
-			title = "'" + title
-		}
-		items = append(items, value+" AS "+sqltext.Ident(title))
-	}
-	delimiter := ","
-	if strings.Contains(strings.ToLower(name), ".tsv") {
-		delimiter = "\t"
-	}
-	return fmt.Sprintf("COPY (SELECT %s FROM (%s\n) r) TO STDOUT (FORMAT csv, HEADER, DELIMITER %s)", strings.Join(items, ", "), j.Query, sqltext.Literal(cmp.Or(j.Step.Delimiter, delimiter)))
-}
-
-// each calls fn with every row's values as text, nil being NULL. exprs, with %s for the column, say how to read each.
-func (j Job) each(ctx context.Context, exprs []string, fn func(values [][]byte) error) (rows int64, err error) {
-	var items []string
-	for i, c := range j.Columns {
-		items = append(items, strings.ReplaceAll(exprs[i], "%s", "r."+sqltext.Ident(c.Name)))
-	}
+// each calls fn with the select list's values for every row, as text, nil being NULL.
+func (j Job) each(ctx context.Context, items []string, fn func(values [][]byte) error) (rows int64, err error) {
 	err = j.Conn.Each(ctx, fmt.Sprintf("SELECT %s FROM (%s\n) r", strings.Join(items, ", "), j.Query), func(values [][]byte) error {
 		rows++
 		j.Progress(1)
@@ -119,4 +89,8 @@ func (j Job) each(ctx context.Context, exprs []string, fn func(values [][]byte) 
 	return rows, err
 }
 
-var numericType = regexp.MustCompile(`^numeric\((\d+),(\d+)\)$`)
+// digits gives a numeric type's precision and scale, if it has them.
+func digits(sqlType string) (precision, scale int, ok bool) {
+	_, err := fmt.Sscanf(sqlType, "numeric(%d,%d)\n", &precision, &scale)
+	return precision, scale, err == nil && scale >= 0
+}

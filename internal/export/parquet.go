@@ -19,7 +19,7 @@ const rowGroupBytes = 16 << 20
 // parquetColumn is how one column is stored.
 type parquetColumn struct {
 	node  parquet.Node
-	expr  string
+	expr  string // with %s for the column
 	value func(text []byte) (parquet.Value, error)
 }
 
@@ -48,11 +48,10 @@ func decimalValue(text []byte) (parquet.Value, error) {
 // toParquet maps a type. What Parquet has no exact type for, such as a numeric without a precision, is text.
 func toParquet(sqlType string) parquetColumn {
 	text := parquetColumn{parquet.String(), "%s", func(text []byte) (parquet.Value, error) { return parquet.ByteArrayValue(text), nil }}
-	if m := numericType.FindStringSubmatch(sqlType); m != nil {
-		precision, _ := strconv.Atoi(m[1])
-		if scale, _ := strconv.Atoi(m[2]); precision <= 18 && scale <= precision {
+	if precision, scale, ok := digits(sqlType); ok && scale <= precision {
+		if precision <= 18 {
 			return parquetColumn{parquet.Decimal(scale, precision, parquet.Int64Type), "replace(%s::text, '.', '')", int64Value}
-		} else if precision <= 38 && scale <= precision {
+		} else if precision <= 38 {
 			return parquetColumn{parquet.Decimal(scale, precision, parquet.FixedLenByteArrayType(16)), "%s", decimalValue}
 		}
 	}
@@ -97,7 +96,7 @@ func (j Job) writeParquet(ctx context.Context, w io.Writer) (int64, error) {
 	var exprs []string
 	for _, c := range j.Columns {
 		column := toParquet(c.Type)
-		columns, exprs, root.Group[c.Name] = append(columns, column), append(exprs, column.expr), parquet.Optional(column.node)
+		columns, exprs, root.Group[c.Name] = append(columns, column), append(exprs, fmt.Sprintf(column.expr, field(c))), parquet.Optional(column.node)
 	}
 	sorted := root.Group.Fields()
 	for _, c := range j.Columns {

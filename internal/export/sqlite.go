@@ -58,10 +58,8 @@ func (j Job) writeSQLite(ctx context.Context, to location.Location, name string)
 
 // toSQLite maps a type. SQLite's numbers have 15 digits, so a wider numeric is text.
 func toSQLite(sqlType string) (declared, expr string) {
-	if m := numericType.FindStringSubmatch(sqlType); m != nil {
-		if precision, _ := strconv.Atoi(m[1]); precision <= 15 {
-			return "NUMERIC", "%s"
-		}
+	if precision, _, ok := digits(sqlType); ok && precision <= 15 {
+		return "NUMERIC", "%s"
 	}
 	switch sqlType {
 	case "smallint", "integer", "bigint":
@@ -96,7 +94,7 @@ func (j Job) fillTable(ctx context.Context, path string) (int64, error) {
 	var definitions, types, exprs []string
 	for _, c := range j.Columns {
 		declared, expr := toSQLite(c.Type)
-		definitions, types, exprs = append(definitions, sqltext.Ident(c.Name)+" "+declared), append(types, declared), append(exprs, expr)
+		definitions, types, exprs = append(definitions, sqltext.Ident(c.Name)+" "+declared), append(types, declared), append(exprs, fmt.Sprintf(expr, field(c)))
 	}
 	table := sqltext.Ident(j.Step.Table.Name)
 	if _, err := tx.ExecContext(ctx, fmt.Sprintf("DROP TABLE IF EXISTS %s; CREATE TABLE %[1]s (%s)", table, strings.Join(definitions, ", "))); err != nil {
@@ -114,6 +112,8 @@ func (j Job) fillTable(ctx context.Context, path string) (int64, error) {
 				args[i] = nil
 			case types[i] == "BLOB":
 				args[i], _ = hex.AppendDecode([]byte{}, text[2:])
+			case types[i] == "INTEGER":
+				args[i], _ = strconv.ParseInt(string(text), 10, 64)
 			case types[i] == "REAL" && string(text) != "NaN":
 				args[i], _ = strconv.ParseFloat(string(text), 64)
 			default:
