@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -88,6 +89,7 @@ func (s *Server) Run(ctx context.Context) error {
 		if ran && err == nil {
 			continue
 		}
+		debug.FreeOSMemory() // the runtime would keep what a run or a page took for minutes
 		if s.Polled != nil {
 			s.Polled(at)
 		}

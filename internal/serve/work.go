@@ -3,7 +3,6 @@ package serve
 import (
 	"context"
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -152,6 +151,5 @@ func (s *Server) work(ctx, working context.Context) (ran bool, err error) {
 		s.Say(j.alert(alert.Failure, summary, cause).Text)
 	}
 	j.announce(working, l, summary, cause)
-	debug.FreeOSMemory()
 	return true, err
 }
