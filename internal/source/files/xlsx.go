@@ -2,6 +2,7 @@ package files
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -14,12 +15,6 @@ import (
 	"nightload/internal/suggest"
 )
 
-// maxWorkbook bounds an xlsx file, which the library holds in memory; maxUnzipped bounds what it unpacks to disk.
-const (
-	maxWorkbook = 20 << 20
-	maxUnzipped = 1 << 30
-)
-
 // sheetReader reads one sheet of a workbook.
 type sheetReader struct {
 	book   *excelize.File
@@ -30,12 +25,9 @@ type sheetReader struct {
 }
 
 func openWorkbook(f *os.File, size int64, step *project.Step, wanted *[]string, s *spelling) (reader, error) {
-	if size > maxWorkbook {
-		return nil, fmt.Errorf("the workbook is larger than %d MB: save it as CSV", maxWorkbook>>20)
-	}
-	book, err := excelize.OpenReader(io.NewSectionReader(f, 0, size), excelize.Options{RawCellValue: true, UnzipSizeLimit: maxUnzipped, UnzipXMLSizeLimit: 4 << 20})
+	book, err := unpackWorkbook(f, size)
 	if err != nil {
-		return nil, fmt.Errorf("it cannot be read as a workbook: %w", err)
+		return nil, err
 	}
 	if properties, _ := book.GetWorkbookProps(); properties.Date1904 != nil {
 		s.from1904 = *properties.Date1904
@@ -83,7 +75,7 @@ func findSheet(book *excelize.File, step *project.Step, wanted *[]string) (*shee
 		return nil, fmt.Errorf(`several sheets have these columns (%s): say which with -- @sheet = %q`, strings.Join(fitting, ", "), fitting[0])
 	}
 	if best == nil {
-		return nil, fmt.Errorf("the workbook has no sheet")
+		return nil, errors.New("the workbook has no sheet")
 	}
 	return best, best.header.err()
 }
