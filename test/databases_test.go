@@ -165,6 +165,10 @@ func TestSQLite(t *testing.T) {
 	w.want("SELECT * FROM staging.v ORDER BY id", `1|4611686018427387903|0.99|0.30000000000000004|t|2024-01-01 10:00:00|\x00ff|a|2024-01-01 10:00:00|9223372036854775806; `+
 		`2|∅|3|1e+300|f|2024-01-01 00:00:00|\x|b|2024-01-02 10:00:00|∅`)
 
+	db.do("UPDATE v SET at = iif(id = 1, '2024-01-01 23:59:59.9999999', '2024-01-01 12:00:00.5 +0100 CET')")
+	w.run(append(args, "--full")...)
+	w.want("SELECT at FROM staging.v ORDER BY id", "2024-01-01 23:59:59.999999; 2024-01-01 11:00:00.5")
+
 	db.do("UPDATE v SET n = 'many' WHERE id = 2")
 	w.says(1, `column n of the row (id = 2, n = "many", price = 3): "many" is not of type bigint`, args...)
 	w.write("sql/staging/v.sql", "-- @clean = true\nSELECT n, 'a' || char(0) || 'b' AS note FROM v WHERE id = 2")

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"archive/zip"
 	"bytes"
 	"compress/gzip"
 	"fmt"
@@ -22,6 +23,15 @@ func gzipped(text string) string {
 	var b bytes.Buffer
 	z := gzip.NewWriter(&b)
 	_, _ = z.Write([]byte(text))
+	_ = z.Close()
+	return b.String()
+}
+
+func zipped(name, text string) string {
+	var b bytes.Buffer
+	z := zip.NewWriter(&b)
+	part, _ := z.Create(name)
+	_, _ = part.Write([]byte(text))
 	_ = z.Close()
 	return b.String()
 }
@@ -92,28 +102,34 @@ func TestBadFilesSayWhereAndWhy(t *testing.T) {
 		`a.csv:3: column amount: "1,5" is not spelt like the column's other numbers`:                                                           {"a.csv", "", header + "1,,1.5,\n2,,\"1,5\",\n"},
 		`a.csv:3: column paid_on: "04/23/2026" is not in the order of the other dates`:                                                         {"a.csv", "", header + "1,23/04/2026,,\n2,04/23/2026,,\n"},
 
-		"a.csv:4: the row has 5 fields, but there should be 4":       {"a.csv", "", header + "1,,,\"a\nb\"\n2,,1,5,\n"},
-		"a.csv: the file is empty":                                   {"a.csv", "", ""},
-		`column id: "1.000" could be 1.000 or 1000`:                  {"a.csv", "", header + "1.000,,,\n"},
-		`column amount: "45.123" could be`:                           {"a.csv", "", header + "\"1,0\",,45.123,\n"},
-		"a.csv:2: the row has 3 fields":                              {"a.csv", "", header + "1,,\n"},
-		"a.csv:2: a quote is never closed":                           {"a.csv", "-- @max_rejects = 9", header + "1,,,\"a\n2,,,b\n"},
-		"a.csv:2: the row is longer than 16 MB":                      {"a.csv", "", header + "1,,,\"" + strings.Repeat("abcdefg\n", 3<<20)},
-		`a.csv:2: column id: "3000000000" is not a value of type`:    {"a.csv", "", header + "3000000000,,,\n"},
-		`a.csv:2: column amount: "9999999999.999" is not a value`:    {"a.csv", "", header + "1,,9999999999.999,\n"},
-		`a.csv:2: column paid_on: "2026-02-30" is not a date`:        {"a.csv", "", header + "1,2026-02-30,,\n"},
-		"a.csv:2: column id: the value is empty":                     {"a.csv", "", header + ",,1,\n"},
-		"a.csv:2: column note: the text holds a NUL byte":            {"a.csv", "", header + "1,,,a\x00\n"},
-		"column note: the text is not UTF-8: say what it is":         {"a.csv", "", header + "1,,,\xe9\n"},
-		`the header has no column "amount" (did you mean "amont"?)`:  {"a.csv", "", "id,paid_on,amont,note\n"},
-		"if it has none, set @header = false":                        {"a.csv", "", "1,,,\n"},
-		"a.csv.gz: the file is cut short":                            {"a.csv.gz", "", gzipped(cleanCSV)[:60]},
-		"the file is cut short":                                      {"a.json", "", `[{"id": 1}`},
-		"a.jsonl:2: the line is not JSON":                            {"a.jsonl", "", "{\"id\": 1}\n{\"id\": 2"},
-		"a.jsonl:1: the row is nested more than 500 deep":            {"a.jsonl", "", `{"id": ` + strings.Repeat("[", 1e5)},
-		"a.json:1: the object has none of the declared columns":      {"a.json", "", `{"data": [{"id": 1}]}`},
-		"a.parquet: it cannot be read as Parquet":                    {"a.parquet", "", cleanCSV},
-		"a.dat: the extension does not tell the format: set @format": {"a.dat", "", cleanCSV},
+		"a.csv:4: the row has 5 fields, but there should be 4": {"a.csv", "", header + "1,,,\"a\nb\"\n2,,1,5,\n"},
+		"a.csv: the file is empty":                             {"a.csv", "", ""},
+		`column id: "1.000" could be 1.000 or 1000`:            {"a.csv", "", header + "1.000,,,\n"},
+		`column amount: "45.123" could be`:                     {"a.csv", "", header + "\"1,0\",,45.123,\n"},
+		"a.csv:2: the row has 3 fields":                        {"a.csv", "", header + "1,,\n"},
+		"a.csv:2: a quote is never closed":                     {"a.csv", "-- @max_rejects = 9", header + "1,,,\"a\n2,,,b\n"},
+		"set @quotes = false":                                  {"a.tsv", "", strings.ReplaceAll(header+"1,,,\"a\" b\n", ",", "\t")},
+		"if it is Unix time, declare the column as numeric, and read it with to_timestamp(column) in":                               {"a.csv", "", header + "1,1767225600,,\n"},
+		"read it with to_timestamp(column / 1e3) in":                                                                                {"a.jsonl", "", `{"id": 1, "paid_on": 1767225600000}`},
+		`"2026-01-31 14:00 CST" has the zone CST, but only UTC or an offset such as +01:00 can be read: declare the column as text`: {"a.csv", "", header + "1,2026-01-31 14:00 CST,,\n"},
+		"a.xlsx: it cannot be read as a workbook":                                                                                   {"a.xlsx", "", cleanCSV},
+		"a.xlsx: the workbook has more than 600,000 different texts":                                                                {"a.xlsx", "", zipped("xl/sharedStrings.xml", "<sst>"+strings.Repeat("<si/>", 600_001)+"</sst>")},
+		"a.csv:2: the row is longer than 16 MB":                                                                                     {"a.csv", "", header + "1,,,\"" + strings.Repeat("abcdefg\n", 3<<20)},
+		`a.csv:2: column id: "3000000000" is not a value of type`:                                                                   {"a.csv", "", header + "3000000000,,,\n"},
+		`a.csv:2: column amount: "9999999999.999" is not a value`:                                                                   {"a.csv", "", header + "1,,9999999999.999,\n"},
+		`a.csv:2: column paid_on: "2026-02-30" is not a date`:                                                                       {"a.csv", "", header + "1,2026-02-30,,\n"},
+		"a.csv:2: column id: the value is empty":                                                                                    {"a.csv", "", header + ",,1,\n"},
+		"a.csv:2: column note: the text holds a NUL byte":                                                                           {"a.csv", "", header + "1,,,a\x00\n"},
+		"column note: the text is not UTF-8: say what it is":                                                                        {"a.csv", "", header + "1,,,\xe9\n"},
+		`the header has no column "amount" (did you mean "amont"?)`:                                                                 {"a.csv", "", "id,paid_on,amont,note\n"},
+		"if it has none, set @header = false":                                                                                       {"a.csv", "", "1,,,\n"},
+		"a.csv.gz: the file is cut short":                                                                                           {"a.csv.gz", "", gzipped(cleanCSV)[:60]},
+		"the file is cut short":                                                                                                     {"a.json", "", `[{"id": 1}`},
+		"a.jsonl:2: the line is not JSON":                                                                                           {"a.jsonl", "", "{\"id\": 1}\n{\"id\": 2"},
+		"a.jsonl:1: the row is nested more than 500 deep":                                                                           {"a.jsonl", "", `{"id": ` + strings.Repeat("[", 1e5)},
+		"a.json:1: the object has none of the declared columns":                                                                     {"a.json", "", `{"data": [{"id": 1}]}`},
+		"a.parquet: it cannot be read as Parquet":                                                                                   {"a.parquet", "", cleanCSV},
+		"a.dat: the extension does not tell the format: set @format":                                                                {"a.dat", "", cleanCSV},
 	}
 	steps := map[string]string{}
 	for want, c := range cases {
@@ -138,14 +154,15 @@ func TestNestedParquet(t *testing.T) {
 		Owner *part             `parquet:"owner,optional"`
 		Attrs map[string]string `parquet:"attrs"`
 		ID    uint64            `parquet:"id"`
+		Tags  []string          `parquet:"tags,list"`
 	}
 	var b bytes.Buffer
-	if err := parquet.Write(&b, []record{{[]part{{"a", []int32{1, 2}}, {"b", nil}}, &part{Name: "o"}, map[string]string{"k": "v"}, 1<<64 - 1}, {}}); err != nil {
+	if err := parquet.Write(&b, []record{{[]part{{"a", []int32{1, 2}}, {"b", nil}}, &part{Name: "o"}, map[string]string{"k": "v"}, 1<<64 - 1, []string{"x", "y z"}}, {}}); err != nil {
 		t.Fatal(err)
 	}
-	w := newWorld(t, "-- sql/staging/p.sql --\n-- @files = '*.parquet'\nCREATE TABLE p (id numeric, parts jsonb, owner jsonb, attrs jsonb)", shared, shared)
+	w := newWorld(t, "-- sql/staging/p.sql --\n-- @files = '*.parquet'\nCREATE TABLE p (id numeric, parts jsonb, owner jsonb, attrs jsonb, tags text[])", shared, shared)
 	w.useSource("url = 'file:.'")
 	w.write("a.parquet", b.String())
 	w.run("run")
-	w.want("SELECT * FROM staging.p", `18446744073709551615|[{"name": "a", "sizes": [1, 2]}, {"name": "b", "sizes": []}]|{"name": "o", "sizes": []}|{"k": "v"}; 0|[]|∅|{}`)
+	w.want("SELECT * FROM staging.p", `18446744073709551615|[{"name": "a", "sizes": [1, 2]}, {"name": "b", "sizes": []}]|{"name": "o", "sizes": []}|{"k": "v"}|{x,"y z"}; 0|[]|∅|{}|{}`)
 }

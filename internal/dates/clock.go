@@ -1,14 +1,42 @@
 package dates
 
 import (
+	"fmt"
+	"regexp"
 	"strings"
 	"time"
 )
 
 var clockSpelling = strings.NewReplacer(" ", "", "\u202f", "", "\u00a0", "", "UTC+", "+", "UTC-", "-", "UTC", "Z", "GMT+", "+", "GMT-", "-", "GMT", "Z")
 
-// Clock reads a time of day, with or without an offset.
-func Clock(text string) (t time.Time, zoned, ok bool) {
+// zoneName is a word at a time's end, as in "14:05 CET", "14:05 +0100 CET" or "14:05 GMT+0100 (Central European Time)".
+var zoneName = regexp.MustCompile(`^(.*?[\dMm])(?: +([A-Z]{3,5}|[A-Z]\w+/[\w/-]+)| *\(([^()]+)\)| *\[([^][]+)\])$`)
+
+// ZoneError is a time that has a zone's name in the place of an offset.
+type ZoneError struct{ Text, Zone string }
+
+func (e *ZoneError) Error() string {
+	return fmt.Sprintf("%.60q has the zone %.40s, but only UTC or an offset such as +01:00 can be read", e.Text, e.Zone)
+}
+
+// Clock reads a time of day, with or without an offset. A zone's name is passed over after an
+// offset, and refused without one: CST, IST and many more stand for several offsets.
+func Clock(text string) (t time.Time, zoned bool, err error) {
+	t, zoned, ok := readClock(text)
+	if ok {
+		return t, zoned, nil
+	}
+	if m := zoneName.FindStringSubmatch(text); m != nil {
+		if t, zoned, ok = readClock(m[1]); ok && zoned {
+			return t, true, nil
+		} else if ok {
+			return t, false, &ZoneError{text, m[2] + m[3] + m[4]}
+		}
+	}
+	return t, false, fmt.Errorf("%.60q is not a time such as 14:05:00", text)
+}
+
+func readClock(text string) (t time.Time, zoned, ok bool) {
 	text = clockSpelling.Replace(strings.ToUpper(text))
 	layout := "15:04"
 	end := strings.IndexAny(text+"Z", "Z+-")

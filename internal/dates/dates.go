@@ -2,6 +2,7 @@
 package dates
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -67,8 +68,10 @@ func Read(text string, order Order, declared bool, zone *time.Location) (r Readi
 	if r.Time = time.Date(y, time.Month(m), d, 0, 0, 0, 0, zone); clock == "" {
 		return r, nil
 	}
-	t, zoned, ok := Clock(clock)
-	if !ok {
+	t, zoned, err := Clock(clock)
+	if named, ok := errors.AsType[*ZoneError](err); ok {
+		return r, &ZoneError{text, named.Zone}
+	} else if err != nil {
 		return r, unreadable(text)
 	}
 	if r.Zoned = zoned; zoned {

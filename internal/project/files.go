@@ -77,7 +77,7 @@ func (s *Step) Spelling() string {
 	if s.Null != nil {
 		null = "'" + *s.Null
 	}
-	return fmt.Sprintln(s.File.Code.Canonical(), s.Clean, s.Files, s.Format, s.Encoding, s.Delimiter, s.Header == nil || *s.Header, null, s.Sheet, s.DateOrder, s.Decimal)
+	return fmt.Sprintln(s.File.Code.Canonical(), s.Clean, s.Files, s.Format, s.Encoding, s.Delimiter, s.Header == nil || *s.Header, s.Quotes == nil || *s.Quotes, null, s.Sheet, s.DateOrder, s.Decimal)
 }
 
 func (s *Step) checkFileSettings() error {
@@ -95,7 +95,7 @@ func (s *Step) checkFileSettings() error {
 	exported, compression := s.FormatOf(s.FileName)
 	name := path.Clean(s.Files + s.FileName)
 	switch {
-	case formats == nil && (s.Files+s.Format+s.Encoding+s.Delimiter+s.Sheet != "" || s.Header != nil || s.Null != nil || s.MaxRejects != 0):
+	case formats == nil && (s.Files+s.Format+s.Encoding+s.Delimiter+s.Sheet != "" || s.Header != nil || s.Quotes != nil || s.Null != nil || s.MaxRejects != 0):
 		return s.Errorf("source %s is a database, so the settings for files do not apply", s.Source)
 	case s.Kind == Files && s.Files == "":
 		return s.Errorf(`say which files with a pattern, as in -- @files = "%s/*.csv"`, s.Table.Name)

@@ -30,6 +30,7 @@ type Settings struct {
 	Encoding   string  `toml:"encoding" in:"staging"`
 	Delimiter  string  `toml:"delimiter" in:"staging exports"`
 	Header     *bool   `toml:"header" in:"staging"`
+	Quotes     *bool   `toml:"quotes" in:"staging"` // false: a quote is a character like any other
 	Null       *string `toml:"null" in:"staging"`
 	Sheet      string  `toml:"sheet" in:"staging"`
 	DateOrder  string  `toml:"date_order" in:"staging" of:"auto dmy mdy ymd"`

@@ -23,6 +23,7 @@ type csvReader struct {
 	named     int // the fields up to the header's last name
 	width     int // of the first row
 	hasHeader bool
+	hasQuotes bool
 	all       []field
 	joined    []byte // a row of several lines
 	unescaped []byte
@@ -30,7 +31,7 @@ type csvReader struct {
 }
 
 func openCSV(text *lineReader, step *project.Step, wanted *[]string, s *spelling) (reader, error) {
-	r := &csvReader{lineReader: text, hasHeader: step.Header == nil || *step.Header}
+	r := &csvReader{lineReader: text, hasHeader: step.Header == nil || *step.Header, hasQuotes: step.Quotes == nil || *step.Quotes}
 	delimiters := ",;\t|"
 	if step.Delimiter != "" {
 		delimiters = step.Delimiter
@@ -109,7 +110,9 @@ func (r *csvReader) looksLikeHeader(h header, delimiter byte) bool {
 	return named > 1 && 2*named > bytes.Count(below, []byte{delimiter})/lines+1 || !bytes.ContainsAny(below, ",;\t|")
 }
 
-var errOpenQuote = errors.New("a quote is never closed")
+const bareQuotesHint = "; if the file does not quote its values, set @quotes = false"
+
+var errOpenQuote = errors.New("a quote is never closed" + bareQuotesHint)
 
 // split cuts a row into r.all.
 func (r *csvReader) split(row []byte) error {
@@ -120,7 +123,7 @@ func (r *csvReader) split(row []byte) error {
 		}
 		var f field
 		var end int
-		if len(row) > 0 && row[0] == '"' {
+		if r.hasQuotes && len(row) > 0 && row[0] == '"' {
 			if f.text, end = r.unquote(row); end < 0 {
 				return errOpenQuote
 			}
@@ -128,7 +131,7 @@ func (r *csvReader) split(row []byte) error {
 				end++
 			}
 			if end < len(row) && row[end] != r.delimiter {
-				return errors.New(`text follows a closing quote; a quote inside a quoted value is written ""`)
+				return errors.New(`text follows a closing quote; a quote inside a quoted value is written ""` + bareQuotesHint)
 			}
 		} else {
 			if end = bytes.IndexByte(row, r.delimiter); end < 0 {

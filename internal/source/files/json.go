@@ -119,13 +119,7 @@ func (r *jsonReader) next(rec *record) error {
 	gjson.ParseBytes(rec.raw).ForEach(func(key, value gjson.Result) bool {
 		keys++
 		if i := r.place(key.Str, rec); i >= 0 {
-			raw := rec.raw[value.Index : value.Index+len(value.Raw)]
-			f := field{text: raw, json: raw, quoted: true, null: value.Type == gjson.Null, exact: value.Type == gjson.Number}
-			if value.Type == gjson.String {
-				if f.text = raw[1 : len(raw)-1]; bytes.IndexByte(raw, '\\') >= 0 {
-					f.text = []byte(value.Str)
-				}
-			}
+			f := jsonField(rec.raw[value.Index:value.Index+len(value.Raw)], value)
 			f.named = key.Str == (*r.wanted)[i]
 			if earlier := rec.fields[i]; earlier.json != nil && earlier.named == f.named {
 				fault = badRow{(*r.wanted)[i], fmt.Errorf("the object has two keys for it, one being %q: declare the one that you mean as it is spelt", key.Str)}
@@ -139,6 +133,17 @@ func (r *jsonReader) next(rec *record) error {
 		return badRow{err: fmt.Errorf("the object has none of the declared columns (%s): %.80s", strings.Join(*r.wanted, ", "), rec.raw)}
 	}
 	return fault
+}
+
+// jsonField is a value whose JSON is raw.
+func jsonField(raw []byte, value gjson.Result) field {
+	f := field{text: raw, json: raw, quoted: true, null: value.Type == gjson.Null, exact: value.Type == gjson.Number}
+	if value.Type == gjson.String {
+		if f.text = raw[1 : len(raw)-1]; bytes.IndexByte(raw, '\\') >= 0 {
+			f.text = []byte(value.Str)
+		}
+	}
+	return f
 }
 
 func (r *jsonReader) place(key string, rec *record) int {
@@ -169,6 +174,8 @@ func (r *jsonReader) absent() []string {
 	}
 	return names
 }
+
+func isValidJSON(text []byte) bool { return depth(text) <= maxJSONDepth && gjson.ValidBytes(text) }
 
 func depth(text []byte) (deepest int) {
 	level, inString := 0, false

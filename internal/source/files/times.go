@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"time"
 
@@ -29,7 +30,7 @@ func (s *spelling) timeConverter(kind class) converter {
 		}
 		t, err := s.readTime(f, kind)
 		if err != nil {
-			return err
+			return advise(err, f.text)
 		}
 		if hour, minute, second := t.Clock(); kind == isDate && hour+minute+second > 0 {
 			return fmt.Errorf("%q has a time of day, but the column is a date", f.text)
@@ -41,6 +42,20 @@ func (s *spelling) timeConverter(kind class) converter {
 		}
 		return nil
 	}
+}
+
+var unixTime = regexp.MustCompile(`^-?(\d{9,19})(\.\d+)?$`)
+
+// advise says what to do about a time that only the user knows how to read.
+func advise(err error, text []byte) error {
+	if _, named := errors.AsType[*dates.ZoneError](err); named {
+		return fmt.Errorf("%w: declare the column as text, and cast it to timestamptz in the dwh file", err)
+	}
+	if m := unixTime.FindSubmatch(text); m != nil {
+		unit := []string{"", " / 1e3", " / 1e6", " / 1e9"}[(len(m[1])-9)/3]
+		return fmt.Errorf("%.60s is a number, not a date: if it is Unix time, declare the column as numeric, and read it with to_timestamp(column%s) in the dwh file", text, unit)
+	}
+	return err
 }
 
 func (s *spelling) readTime(f *field, kind class) (dates.Reading, error) {
@@ -55,11 +70,8 @@ func (s *spelling) readTime(f *field, kind class) (dates.Reading, error) {
 		return dates.Reading{Time: time.UnixMilli(epoch.UnixMilli() + int64(math.Round(days*86400e3))).UTC()}, nil
 	}
 	if kind == isClock {
-		t, zoned, ok := dates.Clock(text)
-		if !ok {
-			return dates.Reading{}, fmt.Errorf("%.60q is not a time such as 14:05:00", text)
-		}
-		return dates.Reading{Time: t, Zoned: zoned}, nil
+		t, zoned, err := dates.Clock(text)
+		return dates.Reading{Time: t, Zoned: zoned}, err
 	}
 	declared := s.step.DateOrder != project.Auto
 	t, err := dates.Read(text, s.order, declared, time.UTC)
