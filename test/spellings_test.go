@@ -4,7 +4,9 @@ import (
 	"archive/zip"
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -165,4 +167,25 @@ func TestNestedParquet(t *testing.T) {
 	w.write("a.parquet", b.String())
 	w.run("run")
 	w.want("SELECT * FROM staging.p", `18446744073709551615|[{"name": "a", "sizes": [1, 2]}, {"name": "b", "sizes": []}]|{"name": "o", "sizes": []}|{"k": "v"}|{x,"y z"}; 0|[]|∅|{}|{}`)
+}
+
+func TestParquetReadsOnlyTheDeclaredColumns(t *testing.T) {
+	t.Parallel()
+	type record struct {
+		Body string `parquet:"body,plain,snappy"`
+		ID   int64  `parquet:"id"`
+	}
+	body := strings.Repeat("x", 1<<20)
+	var b, empty bytes.Buffer
+	if err := errors.Join(parquet.Write(&b, slices.Repeat([]record{{body, 7}}, 130), parquet.PageBufferSize(1<<30), parquet.SkipPageBounds("body")), parquet.Write(&empty, []record{})); err != nil {
+		t.Fatal(err)
+	}
+	w := newWorld(t, "-- sql/staging/p.sql --\n-- @files = '*.parquet'\nCREATE TABLE p (id int)", shared, shared)
+	w.useSource("url = 'file:.'")
+	w.write("a.parquet", b.String())
+	w.write("empty.parquet", empty.String())
+	w.run("run")
+	w.want("SELECT sum(id) FROM staging.p", "910")
+	w.write("sql/staging/p.sql", "-- @files = '*.parquet'\nCREATE TABLE p (id int, body text)")
+	w.says(1, "a.parquet: one page of each column comes to more than 128 MB", "run")
 }
