@@ -96,12 +96,17 @@ func walk(t tree, dir string, depth int) ([]source.File, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		_, err = t.stat(".") // but the location itself must exist
 		return nil, err
+	} else if err != nil {
+		return nil, err
 	}
 	var files []source.File
 	for _, info := range entries {
 		name := path.Join(dir, info.Name())
 		if info.Mode()&fs.ModeSymlink != 0 {
-			if info, err = t.stat(name); err != nil {
+			hidden := strings.HasPrefix(info.Name(), ".")
+			if info, err = t.stat(name); hidden && errors.Is(err, fs.ErrNotExist) {
+				continue // an editor's lock
+			} else if err != nil {
 				return nil, err
 			}
 		}
@@ -115,7 +120,7 @@ func walk(t tree, dir string, depth int) ([]source.File, error) {
 			files = append(files, below...)
 		}
 	}
-	return files, err
+	return files, nil
 }
 
 // Scratch makes a private temporary file that is gone once closed.

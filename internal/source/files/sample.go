@@ -1,6 +1,7 @@
 package files
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -10,8 +11,8 @@ import (
 	"nightload/internal/source"
 )
 
-// SampleRows is how many rows Sample looks at.
-const SampleRows = 50_000
+// sampleRows is how many rows Sample looks at.
+const sampleRows = 50_000
 
 // guesses are the types to try, the narrowest first.
 var guesses = []string{"bigint", "numeric", "boolean", "date", "timestamp without time zone", "timestamp with time zone", "uuid", "jsonb", "text", "bytea"}
@@ -43,7 +44,7 @@ func (s *Source) Sample(ctx context.Context, name string) (columns []source.Colu
 	defer r.close()
 	var all []*guess
 	rec, w := record{fields: make([]field, len(names))}, &source.TextWriter{Clean: true}
-	for range SampleRows {
+	for range sampleRows {
 		if err := r.next(&rec); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
@@ -65,7 +66,7 @@ func (s *Source) Sample(ctx context.Context, name string) (columns []source.Colu
 	}
 	// A second reading, with those types, meets what only the whole file could settle.
 	shape := &source.Shape{Step: step, Columns: columns}
-	if _, err := s.Extract(ctx, source.Request{Shape: shape, Window: source.Window{Files: []source.File{{Name: name}}}, Limit: SampleRows}, io.Discard); err != nil {
+	if _, err := s.Extract(ctx, source.Request{Shape: shape, Window: source.Window{Files: []source.File{{Name: name}}}, Limit: sampleRows}, io.Discard); err != nil {
 		doubts = append(doubts, err)
 	}
 	return columns, doubts, nil
@@ -107,8 +108,11 @@ func plausible(sqlType string, f field, text []byte) bool {
 	case isBool:
 		return len(text) > 1
 	case isTimestamp:
-		tail := text[max(0, len(text)-6):]
-		return len(text) <= 10 || !slices.ContainsFunc(tail, func(c byte) bool { return c == 'Z' || c == '+' || c == '-' || c == 'C' })
+		_, tail, hasClock := bytes.Cut(text, []byte(":"))
+		if !hasClock {
+			tail = text[max(0, len(text)-6):]
+		}
+		return len(text) <= 10 || !bytes.ContainsAny(tail, "Z+-CG") // an offset, UTC or GMT
 	case isJSON:
 		return text[0] == '{' || text[0] == '['
 	default:
