@@ -39,14 +39,7 @@ func (a *app) checkCommand() *cobra.Command {
 				online = nil
 			}
 			err := a.withTrial(cmd.Context(), &c, online)
-			problems := []string{}
-			for line := range strings.Lines(fmt.Sprint(err)) {
-				if line = strings.TrimSuffix(line, "\n"); err != nil && len(problems) > 0 && strings.TrimLeft(line, " \t") != line {
-					problems[len(problems)-1] += "\n" + line
-				} else if err != nil {
-					problems = append(problems, line)
-				}
-			}
+			problems := splitProblems(err)
 			switch {
 			case a.json:
 				return errors.Join(err, printJSON(map[string]any{"problems": problems}))
@@ -61,6 +54,22 @@ func (a *app) checkCommand() *cobra.Command {
 	paramFlag(cmd, &c)
 	cmd.Flags().BoolVar(&offline, "offline", false, "check only the files, connecting to nothing")
 	return cmd
+}
+
+// splitProblems takes joined errors apart. An indented line belongs to the one before.
+func splitProblems(err error) []string {
+	problems := []string{}
+	if err == nil {
+		return problems
+	}
+	for line := range strings.Lines(err.Error()) {
+		if line = strings.TrimSuffix(line, "\n"); len(problems) > 0 && strings.TrimLeft(line, " \t") != line {
+			problems[len(problems)-1] += "\n" + line
+		} else {
+			problems = append(problems, line)
+		}
+	}
+	return problems
 }
 
 func (a *app) draftCommand() *cobra.Command {

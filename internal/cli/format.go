@@ -8,6 +8,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"nightload/internal/human"
 )
 
 func printJSON(v any) error {
@@ -54,7 +56,7 @@ func moment(t *time.Time) string {
 	if t == nil {
 		return "-"
 	}
-	return t.Local().Format("2006-01-02 15:04:05 MST")
+	return human.Time(t.Local())
 }
 
 func indent(text string) string { return "  " + strings.ReplaceAll(plain(text), "\n", "\n  ") }

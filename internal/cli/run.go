@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -46,9 +47,7 @@ func (a *app) runCommand() *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeJobs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				c.Job = args[0]
-			}
+			c.Job = strings.Join(args, "")
 			if c.Job != "" && len(c.Select) == 0 {
 				return a.runJob(cmd.Context(), &c)
 			}
@@ -96,9 +95,7 @@ func (a *app) verifyCommand() *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeJobs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				c.Job = args[0]
-			}
+			c.Job = strings.Join(args, "")
 			return a.withRequest(cmd.Context(), &c, func(l *loader.Loader, req *loader.Request) error {
 				screen := a.watch(l)
 				report, err := l.Verify(cmd.Context(), req, repair)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"syscall"
@@ -28,7 +29,7 @@ func (a *app) shellCommand() *cobra.Command {
 			for _, sql := range commands {
 				extra = append(extra, "-c", sql)
 			}
-			return a.shell(cmd, &c, args, extra)
+			return a.shell(cmd.Context(), &c, args, extra)
 		},
 	}
 	paramFlag(cmd, &c)
@@ -37,9 +38,9 @@ func (a *app) shellCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) shell(cmd *cobra.Command, c *call, args, extra []string) error {
+func (a *app) shell(ctx context.Context, c *call, args, extra []string) error {
 	if len(args) > 1 {
-		return project.Invalid(fmt.Errorf("shell takes one source; psql's own options go after --"))
+		return project.Invalid(errors.New("shell takes one source; psql's own options go after --"))
 	}
 	p, err := project.LoadConfig(a.config)
 	if err != nil {
@@ -60,7 +61,7 @@ func (a *app) shell(cmd *cobra.Command, c *call, args, extra []string) error {
 	if err != nil {
 		return project.Invalid(err)
 	}
-	url, err := shellURL(cmd.Context(), p, strings.Join(args, ""))
+	url, err := shellURL(ctx, p, strings.Join(args, ""))
 	if err != nil {
 		return err
 	}

@@ -59,7 +59,7 @@ func printStatus(status *loader.Status) {
 	for _, j := range status.Jobs {
 		schedule, next := "-", "-"
 		if j.Next != nil {
-			schedule, next = j.Schedule+" "+j.Timezone, j.Next.Format("2006-01-02 15:04:05 MST")
+			schedule, next = j.Schedule+" "+j.Timezone, human.Time(*j.Next)
 		}
 		rows = append(rows, []string{j.Name, j.State(), moment(j.LastSuccess), schedule, next})
 	}

@@ -88,9 +88,3 @@ func (j Job) each(ctx context.Context, items []string, fn func(values [][]byte) 
 	})
 	return rows, err
 }
-
-// digits gives a numeric type's precision and scale, if it has them.
-func digits(sqlType string) (precision, scale int, ok bool) {
-	_, err := fmt.Sscanf(sqlType, "numeric(%d,%d)\n", &precision, &scale)
-	return precision, scale, err == nil && scale >= 0
-}

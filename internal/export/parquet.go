@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/parquet-go/parquet-go"
+
+	"nightload/internal/sqltext"
 )
 
 // rowGroupBytes is about how much is held in memory before it is written.
@@ -48,11 +50,11 @@ func decimalValue(text []byte) (parquet.Value, error) {
 // toParquet maps a type. What Parquet has no exact type for, such as a numeric without a precision, is text.
 func toParquet(sqlType string) parquetColumn {
 	text := parquetColumn{parquet.String(), "%s", func(text []byte) (parquet.Value, error) { return parquet.ByteArrayValue(text), nil }}
-	if precision, scale, ok := digits(sqlType); ok && scale <= precision {
-		if precision <= 18 {
-			return parquetColumn{parquet.Decimal(scale, precision, parquet.Int64Type), "replace(%s::text, '.', '')", int64Value}
-		} else if precision <= 38 {
-			return parquetColumn{parquet.Decimal(scale, precision, parquet.FixedLenByteArrayType(16)), "%s", decimalValue}
+	if t := sqltext.SplitType(sqlType); t.Base == "numeric" && t.Sized && t.Scale >= 0 && t.Scale <= t.Size {
+		if t.Size <= 18 {
+			return parquetColumn{parquet.Decimal(t.Scale, t.Size, parquet.Int64Type), "replace(%s::text, '.', '')", int64Value}
+		} else if t.Size <= 38 {
+			return parquetColumn{parquet.Decimal(t.Scale, t.Size, parquet.FixedLenByteArrayType(16)), "%s", decimalValue}
 		}
 	}
 	switch {

@@ -58,7 +58,7 @@ func (j Job) writeSQLite(ctx context.Context, to location.Location, name string)
 
 // toSQLite maps a type. SQLite's numbers have 15 digits, so a wider numeric is text.
 func toSQLite(sqlType string) (declared, expr string) {
-	if precision, _, ok := digits(sqlType); ok && precision <= 15 {
+	if t := sqltext.SplitType(sqlType); t.Base == "numeric" && t.Sized && t.Scale >= 0 && t.Size <= 15 {
 		return "NUMERIC", "%s"
 	}
 	switch sqlType {

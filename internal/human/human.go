@@ -1,4 +1,4 @@
-// Package human spells numbers for people.
+// Package human spells numbers and times for people.
 package human
 
 import (
@@ -26,3 +26,6 @@ func Seconds(s float64) string {
 	}
 	return (time.Duration(s) * time.Second).String()
 }
+
+// Time is a moment to the second, in its own zone.
+func Time(t time.Time) string { return t.Format("2006-01-02 15:04:05 MST") }

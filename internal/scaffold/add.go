@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -59,7 +59,7 @@ func Add(ctx context.Context, p *project.Project, config *project.Source, src so
 	for _, t := range a.added {
 		for layer, text := range map[project.Layer]string{project.Staging: t.staging, project.DWH: t.dwh} {
 			if file := p.Path(fmt.Sprintf("sql/%s/%s.sql", layer, strings.TrimPrefix(t.Step, "dwh."))); !t.Skipped {
-				if err := errors.Join(os.MkdirAll(path.Dir(file), 0o755), os.WriteFile(file, []byte(text), 0o644)); err != nil {
+				if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, []byte(text), 0o644)); err != nil {
 					return nil, "", err
 				}
 			}

@@ -2,12 +2,11 @@ package scaffold
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"nightload/internal/source"
+	"nightload/internal/sqltext"
 )
 
 // Alter adds what makes a dwh table hold the wanted columns, and returns those statements.
@@ -40,7 +39,6 @@ func (m *Migration) Alter(name string, have, want []source.Column, unfilled []st
 }
 
 var (
-	modifiers = regexp.MustCompile(`\((\d+)(?:,(\d+))?\)`)
 	// Within a family, each type holds every value of those before it.
 	families = [][]string{{"smallint", "integer", "bigint", "numeric"}, {"real", "double precision"}, {"character varying", "text"},
 		{"date", "timestamp without time zone"}, {"timestamp with time zone"}}
@@ -49,16 +47,12 @@ var (
 
 // holds reports whether type wide can hold every value of type narrow.
 func holds(wide, narrow string) bool {
-	parse := func(t string) (base string, size, scale int, sized bool) {
-		base, size = modifiers.ReplaceAllString(t, ""), integerDigits[t]
-		if m := modifiers.FindStringSubmatch(t); m != nil {
-			size, _ = strconv.Atoi(m[1])
-			scale, _ = strconv.Atoi(m[2])
-		}
-		return base, size, scale, size > 0 || modifiers.MatchString(t)
+	w, n := sqltext.SplitType(wide), sqltext.SplitType(narrow)
+	if digits, isInteger := integerDigits[narrow]; isInteger {
+		n.Size, n.Sized = digits, true
 	}
-	w, wSize, wScale, wSized := parse(wide)
-	n, nSize, nScale, nSized := parse(narrow)
-	return slices.ContainsFunc(families, func(f []string) bool { return slices.Contains(f, n) && slices.Index(f, w) >= slices.Index(f, n) }) &&
-		(!wSized || nSized && wScale >= nScale && wSize-wScale >= nSize-nScale)
+	return slices.ContainsFunc(families, func(f []string) bool {
+		return slices.Contains(f, n.Base) && slices.Index(f, w.Base) >= slices.Index(f, n.Base)
+	}) &&
+		(!w.Sized || n.Sized && w.Scale >= n.Scale && w.Size-w.Scale >= n.Size-n.Scale)
 }

@@ -50,7 +50,7 @@ func matches(given, secret string) bool {
 func (s *Server) Handler() http.Handler {
 	private := http.NewServeMux()
 	private.HandleFunc("GET /metrics", s.metrics)
-	web.Site{Read: s.Read, Now: s.Clock.Now}.Routes(private)
+	web.Site{Read: s.read, Now: s.Clock.Now}.Routes(private)
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", s.health)
@@ -85,8 +85,8 @@ func (s *Server) guard(next http.Handler) http.Handler {
 // readers bounds the warehouse sessions that requests can hold.
 var readers = make(chan struct{}, 4)
 
-// Read gives fn the project as it is on disk, as far as it can be read, and its warehouse.
-func (s *Server) Read(ctx context.Context, withSteps bool, fn func(*loader.Loader) error) error {
+// read gives fn the project as it is on disk, as far as it can be read, and its warehouse.
+func (s *Server) read(ctx context.Context, withSteps bool, fn func(*loader.Loader) error) error {
 	select {
 	case readers <- struct{}{}:
 		defer func() { <-readers }()
@@ -109,7 +109,7 @@ func (s *Server) Read(ctx context.Context, withSteps bool, fn func(*loader.Loade
 func (s *Server) health(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), 5*time.Second)
 	defer cancel()
-	if s.Read(ctx, false, func(*loader.Loader) error { return nil }) != nil {
+	if s.read(ctx, false, func(*loader.Loader) error { return nil }) != nil {
 		http.Error(w, "the warehouse cannot be reached", http.StatusServiceUnavailable)
 		return
 	}
@@ -117,7 +117,7 @@ func (s *Server) health(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) trigger(w http.ResponseWriter, r *http.Request) {
-	p, _ := s.Reload()
+	p, _ := s.reload()
 	if token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); !matches(token, p.Config.Serve.Token) {
 		http.Error(w, "this needs the header Authorization: Bearer TOKEN, with the token set under [serve]", http.StatusUnauthorized)
 		return
@@ -137,7 +137,7 @@ func (s *Server) trigger(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	queued := false
-	err = s.Read(r.Context(), false, func(l *loader.Loader) error {
+	err = s.read(r.Context(), false, func(l *loader.Loader) error {
 		if err := etl.Install(r.Context(), l.Warehouse.Pool); err != nil {
 			return err
 		}

@@ -136,7 +136,7 @@ func (j *jobRun) alert(event string, summary *loader.Summary, cause error) alert
 		}
 	}
 	if len(causes) == 0 && cause != nil {
-		causes = append(causes, strings.ReplaceAll(cause.Error(), ":\n\t", ": "))
+		causes = append(causes, unfolded(cause))
 	}
 	for _, text := range causes[:min(len(causes), 10)] {
 		line, _, _ := strings.Cut(text, "\n")

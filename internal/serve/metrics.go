@@ -44,7 +44,7 @@ func (g *gauges) set(name, help, label, of string, value any) {
 // metrics come from the warehouse, so every instance gives the same, and runs made by hand count.
 func (s *Server) metrics(w http.ResponseWriter, r *http.Request) {
 	status := &loader.Status{}
-	err := s.Read(r.Context(), true, func(l *loader.Loader) error {
+	err := s.read(r.Context(), true, func(l *loader.Loader) error {
 		found, err := l.Status(r.Context(), s.Clock.Now())
 		if err == nil {
 			status = found

@@ -18,6 +18,7 @@ import (
 	"github.com/jonboulle/clockwork"
 	"github.com/sirupsen/logrus"
 
+	"nightload/internal/human"
 	"nightload/internal/loader"
 	"nightload/internal/project"
 )
@@ -48,10 +49,7 @@ type Server struct {
 
 // Start reads the config and sets the alarms.
 func (s *Server) Start() (*project.Project, error) {
-	p, err := project.LoadConfig(s.Config)
-	if err == nil {
-		err = loader.CheckURLs(p)
-	}
+	p, err := s.readConfig()
 	if err != nil {
 		return nil, err
 	}
@@ -117,12 +115,17 @@ func (s *Server) current() *project.Project {
 	return &p
 }
 
-// Reload reads the config again. If it is broken, the last good one is returned with the fault.
-func (s *Server) Reload() (*project.Project, error) {
+func (s *Server) readConfig() (*project.Project, error) {
 	p, err := project.LoadConfig(s.Config)
-	if err == nil {
-		err = loader.CheckURLs(p)
+	if err != nil {
+		return nil, err
 	}
+	return p, loader.CheckURLs(p)
+}
+
+// reload reads the config again. If it is broken, the last good one is returned with the fault.
+func (s *Server) reload() (*project.Project, error) {
+	p, err := s.readConfig()
 	if s.complain("config", err); err == nil {
 		s.adopt(p)
 	}
@@ -150,7 +153,7 @@ func (s *Server) adopt(p *project.Project) {
 			s.timetables[name], s.doneTo[name] = job.Timetable(), s.Clock.Now()
 			// Should this fail, the next poll still finds the job due.
 			_, _ = s.alarms.NewJob(gocron.CronJob(job.Schedule, true), gocron.NewTask(s.Wake), gocron.WithTags(name), gocron.WithCronImplementation(dueTimes{job}))
-			news = append(news, fmt.Sprintf("job %s is scheduled for %s", name, job.Next(s.Clock.Now()).Format("2006-01-02 15:04:05 MST")))
+			news = append(news, fmt.Sprintf("job %s is scheduled for %s", name, human.Time(job.Next(s.Clock.Now()))))
 		}
 	}
 	s.mu.Unlock()
@@ -169,7 +172,7 @@ func (s *Server) say(level logrus.Level, format string, args ...any) {
 func (s *Server) complain(topic string, err error) {
 	text := ""
 	if err != nil {
-		text = strings.ReplaceAll(err.Error(), ":\n\t", ": ")
+		text = unfolded(err)
 	}
 	s.mu.Lock()
 	before := s.trouble[topic]
@@ -181,3 +184,6 @@ func (s *Server) complain(topic string, err error) {
 		s.say(logrus.InfoLevel, "the %s is in order again", topic)
 	}
 }
+
+// unfolded brings the reason for a failed connection up to the first line.
+func unfolded(err error) string { return strings.ReplaceAll(err.Error(), ":\n\t", ": ") }

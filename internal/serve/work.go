@@ -10,6 +10,7 @@ import (
 
 	"nightload/internal/alert"
 	"nightload/internal/etl"
+	"nightload/internal/human"
 	"nightload/internal/loader"
 	"nightload/internal/pg"
 )
@@ -44,7 +45,7 @@ func (s *Server) statuses(ctx context.Context, l *loader.Loader) (jobs []loader.
 
 // watch announces the jobs that are overdue, once for each due time.
 func (s *Server) watch(ctx context.Context) {
-	p, _ := s.Reload()
+	p, _ := s.reload()
 	l, err := loader.Open(ctx, p)
 	var jobs []loader.JobStatus
 	if err == nil {
@@ -73,7 +74,7 @@ func (s *Server) watch(ctx context.Context) {
 		if send {
 			j := &jobRun{project: p, job: job}
 			a := j.alert(alert.Overdue, nil, err)
-			a.Text += "\nit was due at " + due.Format("2006-01-02 15:04:05 MST")
+			a.Text += "\nit was due at " + human.Time(due)
 			s.say(logrus.ErrorLevel, "%s", a.Text)
 			j.deliver(a.Send(ctx, p))
 		}
@@ -106,7 +107,7 @@ func (s *Server) pending(ctx context.Context, l *loader.Loader) (job string, req
 
 // work does one pending job, if there is one. Waiting ends with ctx, and a run with working.
 func (s *Server) work(ctx, working context.Context) (ran bool, err error) {
-	p, _ := s.Reload()
+	p, _ := s.reload()
 	l, err := loader.Open(ctx, p)
 	if err != nil {
 		return false, err
@@ -120,7 +121,7 @@ func (s *Server) work(ctx, working context.Context) (ran bool, err error) {
 		return false, err
 	}
 	defer lock.Release()
-	p, fault := s.Reload() // the wait may have been long
+	p, fault := s.reload() // the wait may have been long
 	if p.Config.Name != l.Project.Config.Name || p.Config.Warehouse != l.Project.Config.Warehouse {
 		return true, nil
 	}

@@ -30,7 +30,7 @@ var files embed.FS
 var pages = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"count": human.Count, "seconds": human.Seconds, "stepLink": stepLink, "class": class,
-		"when": func(t time.Time) string { return t.Format("2006-01-02 15:04:05 MST") },
+		"when": human.Time,
 		"json": func(v any) string { text, _ := json.MarshalIndent(v, "", "  "); return string(text) },
 	}).ParseFS(files, "pages.html"))
 })

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"nightload/internal/source"
+	"nightload/internal/sqltext"
 )
 
 type class int
@@ -32,8 +32,7 @@ const (
 )
 
 var (
-	typeModifiers = regexp.MustCompile(`\((\d+)(?:,(-?\d+))?\)`)
-	classes       = map[string]class{"text": isText, "character varying": isText, "character": isText, "bpchar": isText, "citext": isText,
+	classes = map[string]class{"text": isText, "character varying": isText, "character": isText, "bpchar": isText, "citext": isText,
 		"smallint": isInteger, "integer": isInteger, "bigint": isInteger, "numeric": isDecimalNumber, "real": isFloat, "double precision": isFloat,
 		"boolean": isBool, "date": isDate, "timestamp without time zone": isTimestamp, "timestamp with time zone": isInstant, "time without time zone": isClock,
 		"json": isJSON, "jsonb": isJSON, "uuid": isUUID, "bytea": isBytes}
@@ -42,7 +41,7 @@ var (
 	booleans    = map[string]string{"t": "t", "true": "t", "y": "t", "yes": "t", "on": "t", "1": "t", "f": "f", "false": "f", "n": "f", "no": "f", "off": "f", "0": "f"}
 )
 
-func classify(sqlType string) class { return classes[typeModifiers.ReplaceAllString(sqlType, "")] }
+func classify(sqlType string) class { return classes[sqltext.SplitType(sqlType).Base] }
 
 func trim(text []byte) []byte {
 	if n := len(text); n > 0 && text[0] > ' ' && text[n-1] > ' ' && text[0]|text[n-1] < utf8.RuneSelf {
@@ -78,14 +77,10 @@ func (s *spelling) valueConverter(c source.Column) converter {
 	if element, isArray := strings.CutSuffix(c.Type, "[]"); isArray {
 		return s.arrayConverter(source.Column{Name: c.Name, Type: element})
 	}
-	var length, scale int
-	if m := typeModifiers.FindStringSubmatch(c.Type); m != nil {
-		length, _ = strconv.Atoi(m[1])
-		scale, _ = strconv.Atoi(m[2])
-	}
+	t := sqltext.SplitType(c.Type)
 	switch kind := classify(c.Type); kind {
 	case isInteger, isDecimalNumber, isFloat:
-		return s.numberConverter(c, kind, length, scale)
+		return s.numberConverter(c, kind, t.Size, t.Scale)
 	case isDate, isTimestamp, isInstant, isClock:
 		return s.timeConverter(kind)
 	case isBool:
@@ -106,8 +101,8 @@ func (s *spelling) valueConverter(c source.Column) converter {
 		}
 	default:
 		return func(w *source.TextWriter, f *field) error {
-			if kind == isText && length > 0 && len(f.text) > length && utf8.RuneCount(bytes.TrimRight(f.text, " ")) > length {
-				return fmt.Errorf("%.60q is longer than %d characters", f.text, length)
+			if kind == isText && t.Sized && len(f.text) > t.Size && utf8.RuneCount(bytes.TrimRight(f.text, " ")) > t.Size {
+				return fmt.Errorf("%.60q is longer than %d characters", f.text, t.Size)
 			}
 			return w.Text(f.text)
 		}

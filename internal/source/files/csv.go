@@ -88,7 +88,7 @@ func (r *csvReader) findHeader(delimiters string, wanted *[]string) error {
 			continue
 		}
 		if len(*wanted) == 0 {
-			*wanted = slices.DeleteFunc(slices.Clone(best.names), func(name string) bool { return fold(name) == "" })
+			*wanted = withoutBlanks(best.names)
 			best = matchHeader(best.names, *wanted)
 		}
 		if r.delimiter = with; best.better(r.header) {
@@ -106,7 +106,7 @@ func (r *csvReader) findHeader(delimiters string, wanted *[]string) error {
 func (r *csvReader) looksLikeHeader(h header, delimiter byte) bool {
 	below, _ := r.Peek(min(r.Buffered(), 16<<10))
 	lines := bytes.Count(below, []byte{r.end}) + 1
-	named := len(slices.DeleteFunc(slices.Clone(h.names), func(name string) bool { return fold(name) == "" }))
+	named := len(withoutBlanks(h.names))
 	return named > 1 && 2*named > bytes.Count(below, []byte{delimiter})/lines+1 || !bytes.ContainsAny(below, ",;\t|")
 }
 

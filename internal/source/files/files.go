@@ -50,8 +50,8 @@ func (s *Source) Extract(ctx context.Context, req source.Request, w io.Writer) (
 	if err == nil && req.Limit == 0 {
 		_, err = io.Copy(io.Discard, hashed)
 	}
-	file.Digest, out.Files = hex.EncodeToString(digest.Sum(nil)), make([]source.File, 1)
-	out.Files[0] = file
+	file.Digest = hex.EncodeToString(digest.Sum(nil))
+	out.Files = []source.File{file}
 	return out, err
 }
 

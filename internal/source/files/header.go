@@ -27,6 +27,11 @@ func fold(name string) string {
 	}, norm.NFKC.String(name))
 }
 
+// withoutBlanks leaves out the names that have no letter or digit.
+func withoutBlanks(names []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return fold(name) == "" })
+}
+
 // header is a row of names, matched against the wanted columns.
 type header struct {
 	names   []string

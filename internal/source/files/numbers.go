@@ -44,7 +44,7 @@ func isPlainNumber(text []byte) bool {
 
 // number is a number as written, taken apart.
 type number struct {
-	negative bool
+	sign     string // "-" or nothing
 	body     string // digits, points and commas; other group marks are '_'
 	exponent string
 }
@@ -61,7 +61,10 @@ func readNumber(text []byte) number {
 	if m == nil || (m[1] == "(") != (m[5] == ")") || m[2] != "" && m[5] != "" {
 		return number{}
 	}
-	return number{m[2] == "-" || m[5] != "", m[3], m[4]}
+	if m[2] == "-" || m[5] != "" {
+		return number{"-", m[3], m[4]}
+	}
+	return number{"", m[3], m[4]}
 }
 
 // with spells the number plainly, given its decimal mark. It is empty if it cannot have that one.
@@ -71,13 +74,16 @@ func (n number) with(decimal byte) string {
 	if !groupedDigits.MatchString(whole) || strings.Trim(fraction, "0123456789") != "" || strings.ContainsAny(fraction, "._,") || whole+fraction == "" {
 		return ""
 	}
-	return map[bool]string{true: "-"}[n.negative] + strings.TrimSuffix(cmp.Or(strings.ReplaceAll(whole, "_", ""), "0")+"."+fraction, ".") + n.exponent
+	return n.sign + strings.TrimSuffix(cmp.Or(strings.ReplaceAll(whole, "_", ""), "0")+"."+fraction, ".") + n.exponent
 }
 
 // shows is the decimal mark if the number can have only one, and otherwise 0.
 func (n number) shows() byte {
-	if point := n.with('.') != ""; point != (n.with(',') != "") {
-		return map[bool]byte{true: '.', false: ','}[point]
+	switch point, comma := n.with('.') != "", n.with(',') != ""; {
+	case point && !comma:
+		return '.'
+	case comma && !point:
+		return ','
 	}
 	return 0
 }
@@ -115,9 +121,11 @@ func (s *spelling) plainNumber(f *field, kind class, own *byte) ([]byte, error) 
 			return nil, ambiguity{fmt.Errorf(`%q could be %s or %s, and no other value in the file shows which: set @decimal = "." or @decimal = ","`, f.text, point, comma)}
 		}
 	}
-	switch value := map[bool]string{true: comma, false: point}[mark == ',']; {
-	case value != "":
-		return []byte(value), nil
+	switch {
+	case mark == ',' && comma != "":
+		return []byte(comma), nil
+	case mark != ',' && point != "":
+		return []byte(point), nil
 	case point+comma != "":
 		return nil, fmt.Errorf("%q is not spelt like the column's other numbers, whose decimal mark is %q", f.text, mark)
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/xuri/excelize/v2"
@@ -86,7 +85,7 @@ func (r *sheetReader) findHeader(wanted *[]string) error {
 			return r.rows.Error()
 		}
 		names := texts(r.all)
-		if named := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return fold(name) == "" }); len(*wanted) == 0 && len(named) > 1 {
+		if named := withoutBlanks(names); len(*wanted) == 0 && len(named) > 1 {
 			*wanted = named
 		}
 		if h := matchHeader(names, *wanted); len(*wanted) > 0 && !blank(r.all) && h.better(r.header) {
