@@ -95,47 +95,6 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// reports gives a command the --json flag.
-func (a *app) reports(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().BoolVar(&a.json, "json", false, "print the result as JSON")
-	return cmd
-}
-
-// call is the flags that choose steps and parameters.
-type call struct {
-	loader.Options
-	params []string
-}
-
-func (a *app) selectFlag(cmd *cobra.Command, c *call) {
-	cmd.Flags().StringArrayVarP(&c.Select, "select", "s", nil, "`steps`: dwh.orders, marts.*, tag:sales, +STEP (with what it needs) or STEP+ (with what needs it)")
-	_ = cmd.RegisterFlagCompletionFunc("select", a.completeSteps)
-}
-
-func paramFlag(cmd *cobra.Command, c *call) {
-	cmd.Flags().StringArrayVarP(&c.params, "param", "p", nil, "a parameter, as `name=value`")
-}
-
-func (a *app) completeSteps(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	p, err := project.Load(a.config)
-	if err != nil {
-		return nil, cobra.ShellCompDirectiveError
-	}
-	return project.StepNames(p.Steps), cobra.ShellCompDirectiveNoFileComp
-}
-
-func (c *call) parseParams() error {
-	c.Params = project.Params{}
-	for _, pair := range c.params {
-		name, value, ok := strings.Cut(pair, "=")
-		if !ok || name == "" {
-			return project.Invalid(fmt.Errorf("--param takes name=value, not %q", pair))
-		}
-		c.Params[name] = value
-	}
-	return nil
-}
-
 // withRequest checks the project and the call, and only then connects.
 func (a *app) withRequest(ctx context.Context, c *call, fn func(*loader.Loader, *loader.Request) error) error {
 	if err := c.parseParams(); err != nil {

@@ -3,13 +3,11 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"nightload/internal/loader"
-	"nightload/internal/project"
 )
 
 func (a *app) explainCommand() *cobra.Command {
@@ -57,54 +55,5 @@ func printExplanation(e *loader.Explanation) {
 		for _, sql := range s.SQL {
 			fmt.Printf("\n%s;\n", indent(indent(strings.ReplaceAll(strings.TrimSpace(sql), "\t\t", ""))))
 		}
-	}
-}
-
-func (a *app) previewCommand() *cobra.Command {
-	var c call
-	var limit int64
-	cmd := a.reports(&cobra.Command{
-		Use: "preview STEP", Short: "Show a step's first rows, writing nothing", Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeSteps,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if c.Select = args; limit < 1 || limit > 100_000 {
-				return project.Invalid(errors.New("--limit must be from 1 to 100000"))
-			}
-			return a.withRequest(cmd.Context(), &c, func(l *loader.Loader, req *loader.Request) error {
-				step, err := l.Project.Find(args[0])
-				if err != nil {
-					return err
-				}
-				p, err := l.Preview(cmd.Context(), req, step, limit)
-				if err != nil {
-					return err
-				}
-				if a.json {
-					return printJSON(p)
-				}
-				printPreview(p)
-				return nil
-			})
-		},
-	})
-	paramFlag(cmd, &c)
-	cmd.Flags().Int64VarP(&limit, "limit", "n", 10, "how many `rows`")
-	return cmd
-}
-
-func printPreview(p *loader.Preview) {
-	rows := make([][]string, len(p.Rows))
-	for i, row := range p.Rows {
-		for _, value := range row {
-			cell := "NULL"
-			if value != nil {
-				if cell = strings.NewReplacer("\n", `\n`, "\t", `\t`).Replace(*value); len([]rune(cell)) > 60 {
-					cell = fmt.Sprintf("%.57s...", cell)
-				}
-			}
-			rows[i] = append(rows[i], cell)
-		}
-	}
-	if printTable(p.Columns, rows); p.Note != "" {
-		fmt.Fprintln(os.Stderr, "("+plain(p.Note)+")")
 	}
 }

@@ -3,9 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -53,14 +51,6 @@ func (a *app) watermarkCommand() *cobra.Command {
 	paramFlag(a.reports(reset), &c)
 	set.Flags().StringVar(&zoneName, "timezone", "UTC", "the `zone` of a time that gives none")
 	return group("watermark", "Show or move watermarks", show, set, reset)
-}
-
-func loadZone(name string) (*time.Location, error) {
-	zone, err := project.LoadZone(name)
-	if err != nil {
-		return nil, project.Invalid(fmt.Errorf("--timezone: %w", err))
-	}
-	return zone, nil
 }
 
 func (a *app) printWatermarks(ctx context.Context, l *loader.Loader, steps []string) error {

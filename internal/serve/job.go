@@ -3,9 +3,6 @@ package serve
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"strings"
 	"time"
 
 	"nightload/internal/alert"
@@ -14,9 +11,6 @@ import (
 	"nightload/internal/pg"
 	"nightload/internal/project"
 )
-
-// repeatAfter is how long a job that keeps failing stays quiet between alerts.
-const repeatAfter = time.Hour
 
 // jobRun is one run of a job, with its bookkeeping and alerts.
 type jobRun struct {
@@ -87,60 +81,4 @@ func (j *jobRun) run(ctx context.Context, l *loader.Loader, lock *etl.Lock, req 
 	}
 	ctx = context.WithoutCancel(ctx)
 	return summary, errors.Join(err, l.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error { return etl.FinishJob(ctx, c, name, j.job.Name, started) }))
-}
-
-// announce sends what a run's outcome calls for. Nothing here can fail the run.
-func (j *jobRun) announce(ctx context.Context, l *loader.Loader, summary *loader.Summary, cause error) {
-	if summary != nil && summary.Status == etl.Interrupted {
-		return // somebody stopped it, and it is still due
-	}
-	ctx = context.WithoutCancel(ctx)
-	event, state := alert.Recovery, ""
-	if cause != nil {
-		event, state = alert.Failure, alert.Failure
-	}
-	send := cause != nil // if the warehouse cannot say
-	_ = l.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error {
-		claimed, err := etl.ClaimAlert(ctx, c, j.project.Config.Name, j.job.Name, state, j.now(), j.now().Add(-repeatAfter))
-		if err == nil {
-			send = claimed || j.calledOverdue
-		}
-		return err
-	})
-	if send {
-		j.deliver(j.alert(event, summary, cause).Send(ctx, j.project))
-	}
-	if cause == nil {
-		j.deliver(alert.Heartbeat(ctx, j.job))
-	}
-}
-
-func (j *jobRun) deliver(err error) {
-	if err != nil {
-		loader.NewLogger(j.project).WithField("job", j.job.Name).WithError(err).Error("an alert was not delivered")
-		fmt.Fprintln(os.Stderr, "an alert was not delivered:", err)
-	}
-}
-
-// alert words an event. It takes only the first line of each error: the rest may hold rows of data.
-func (j *jobRun) alert(event string, summary *loader.Summary, cause error) alert.Alert {
-	a := alert.Alert{Event: event, Project: j.project.Config.Name, Job: j.job.Name}
-	a.Text = fmt.Sprintf("nightload %s: job %s %s", a.Project, a.Job, map[string]string{alert.Failure: "failed", alert.Recovery: "has recovered", alert.Overdue: "is overdue"}[event])
-	var causes []string
-	if summary != nil {
-		a.RunID, a.Text = summary.ID, fmt.Sprintf("%s (run %d)", a.Text, summary.ID)
-		for _, s := range summary.Steps {
-			if s.Error != "" {
-				causes = append(causes, s.Step+": "+s.Error)
-			}
-		}
-	}
-	if len(causes) == 0 && cause != nil {
-		causes = append(causes, unfolded(cause))
-	}
-	for _, text := range causes[:min(len(causes), 10)] {
-		line, _, _ := strings.Cut(text, "\n")
-		a.Text += fmt.Sprintf("\n%.300s", strings.ReplaceAll(line, "\x00", ""))
-	}
-	return a
 }

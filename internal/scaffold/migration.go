@@ -1,36 +1,12 @@
-// Package scaffold writes a project's files as a careful person would.
 package scaffold
 
 import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"nightload/internal/source"
 )
-
-// createTable is a CREATE TABLE with its types in a column. key may be empty.
-func createTable(table string, columns []source.Column, key []string) string {
-	width := 0
-	for _, c := range columns {
-		width = max(width, utf8.RuneCountInString(spell(c.Name)))
-	}
-	var lines []string
-	for _, c := range columns {
-		line := fmt.Sprintf("    %-*s %s", width, spell(c.Name), shortTypes.Replace(c.Type))
-		if slices.Equal(key, []string{c.Name}) {
-			line += " PRIMARY KEY"
-		} else if c.NotNull {
-			line += " NOT NULL"
-		}
-		lines = append(lines, line)
-	}
-	if len(key) > 1 {
-		lines = append(lines, "    PRIMARY KEY ("+strings.Join(spellAll(key), ", ")+")")
-	}
-	return "CREATE TABLE " + table + " (\n" + strings.Join(lines, ",\n") + "\n);\n"
-}
 
 // Migration is a migration being written.
 type Migration struct {

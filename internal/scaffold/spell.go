@@ -5,7 +5,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
+	"nightload/internal/source"
 	"nightload/internal/sqltext"
 )
 
@@ -57,4 +59,26 @@ func selectFrom(items []string, from string) string {
 		return line + "\nFROM " + from + ";\n"
 	}
 	return "SELECT\n    " + strings.Join(items, ",\n    ") + "\nFROM " + from + ";\n"
+}
+
+// createTable is a CREATE TABLE with its types in a column. key may be empty.
+func createTable(table string, columns []source.Column, key []string) string {
+	width := 0
+	for _, c := range columns {
+		width = max(width, utf8.RuneCountInString(spell(c.Name)))
+	}
+	var lines []string
+	for _, c := range columns {
+		line := fmt.Sprintf("    %-*s %s", width, spell(c.Name), shortTypes.Replace(c.Type))
+		if slices.Equal(key, []string{c.Name}) {
+			line += " PRIMARY KEY"
+		} else if c.NotNull {
+			line += " NOT NULL"
+		}
+		lines = append(lines, line)
+	}
+	if len(key) > 1 {
+		lines = append(lines, "    PRIMARY KEY ("+strings.Join(spellAll(key), ", ")+")")
+	}
+	return "CREATE TABLE " + table + " (\n" + strings.Join(lines, ",\n") + "\n);\n"
 }

@@ -1,0 +1,141 @@
+package web
+
+import (
+	"html/template"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"nightload/internal/draw"
+	"nightload/internal/etl"
+	"nightload/internal/human"
+	"nightload/internal/loader"
+	"nightload/internal/pg"
+	"nightload/internal/project"
+)
+
+// page is what the templates get.
+type page struct {
+	Project, Title string
+	Live           bool // something is running
+	Problem        string
+
+	Status *loader.Status
+	Tiles  []tile
+	Graph  template.HTML
+	Runs   []etl.RunRecord
+	Run    *etl.RunRecord
+	Bars   []bar
+	Step   *project.Step
+	Loads  []etl.StepRecord
+	Charts []chart
+}
+
+type tile struct {
+	Label, Class string
+	Count        int
+}
+
+// bar is a step on a run's timeline, in percent.
+type bar struct {
+	etl.StepRecord
+	Left, Width float64
+}
+
+func readRuns(r *http.Request, l *loader.Loader, p *page, id int64, limit int) error {
+	return l.Warehouse.Pool.Do(r.Context(), func(c *pg.Conn) (err error) {
+		if p.Runs, err = etl.Runs(r.Context(), c, p.Project, id, limit); pg.Code(err) == pg.UndefinedTable {
+			return nil
+		}
+		p.Live = slices.ContainsFunc(p.Runs, func(run etl.RunRecord) bool { return run.Status == etl.Running })
+		return err
+	})
+}
+
+func (s Site) overview(r *http.Request, l *loader.Loader, p *page) (err error) {
+	if p.Status, err = l.Status(r.Context(), s.Now()); err != nil {
+		return err
+	}
+	states := map[string]string{}
+	p.Tiles = []tile{{Label: "up to date", Class: "ok"}, {Label: "running", Class: "running"}, {Label: "stale or slow", Class: "stale"}, {Label: "failed", Class: "failed"}, {Label: "never loaded", Class: "never"}}
+	rank := map[string]int{"running": 1, "stale": 2, "slow": 2, "failed": 3, "interrupted": 3, "never": 4}
+	for _, t := range p.Status.Tables {
+		states[t.Step] = t.State()
+		p.Tiles[rank[class(t.State())]].Count++
+	}
+	for name, t := range p.Status.Others {
+		states[name] = t.State()
+	}
+	slices.SortStableFunc(p.Status.Tables, func(a, b loader.TableStatus) int { return rank[class(b.State())]%4 - rank[class(a.State())]%4 })
+	if graph, err := l.Project.Graph(project.Links{}); err != nil {
+		p.Problem = err.Error()
+	} else {
+		p.Graph = picture(graph, graph.Order, states)
+	}
+	return readRuns(r, l, p, 0, 8)
+}
+
+func picture(graph *project.Graph, steps []*project.Step, states map[string]string) template.HTML {
+	looks := make([]draw.Look, len(steps))
+	for i, s := range steps {
+		state := states[s.Name]
+		if state == "" {
+			state = "never loaded"
+		}
+		looks[i] = draw.Look{Class: class(state), Title: state, Link: stepLink(s.Name), Urgent: state != "ok" && class(state) != "never"}
+	}
+	return template.HTML(draw.New(graph, steps).SVG("", looks)) // it escapes every name
+}
+
+func runs(r *http.Request, l *loader.Loader, p *page) error {
+	p.Title = "Runs"
+	return readRuns(r, l, p, 0, 500)
+}
+
+func run(r *http.Request, l *loader.Loader, p *page) error {
+	id, err := strconv.ParseInt(r.PathValue("run"), 10, 64)
+	if err != nil || id < 1 {
+		return errNotFound
+	}
+	if err := readRuns(r, l, p, id, 1); err != nil {
+		return err
+	} else if len(p.Runs) == 0 {
+		return errNotFound
+	}
+	p.Run, p.Title = &p.Runs[0], "Run "+r.PathValue("run")
+	return l.Warehouse.Pool.Do(r.Context(), func(c *pg.Conn) error {
+		steps, err := etl.Steps(r.Context(), c, id)
+		total := max(p.Run.Seconds, 1e-3)
+		for _, s := range steps {
+			total = max(total, s.StartedAt.Sub(p.Run.StartedAt).Seconds()+s.Seconds)
+		}
+		for _, s := range steps {
+			p.Bars = append(p.Bars, bar{s, min(99.6, 100*s.StartedAt.Sub(p.Run.StartedAt).Seconds()/total), max(0.4, 100*s.Seconds/total)})
+		}
+		return err
+	})
+}
+
+func step(r *http.Request, l *loader.Loader, p *page) error {
+	p.Title, p.Step = r.PathValue("step"), l.Project.Step(r.PathValue("step"))
+	err := l.Warehouse.Pool.Do(r.Context(), func(c *pg.Conn) (err error) {
+		if p.Loads, err = etl.StepRuns(r.Context(), c, p.Project, p.Title, 366); pg.Code(err) == pg.UndefinedTable {
+			return nil
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	} else if p.Step == nil && len(p.Loads) == 0 {
+		return errNotFound
+	}
+	if len(p.Loads) > 0 {
+		p.Live = p.Loads[0].Status == etl.Running
+		p.Charts = []chart{
+			newChart("Duration", p.Loads, func(s etl.StepRecord) float64 { return s.Seconds }, human.Seconds),
+			newChart("Rows written", p.Loads, func(s etl.StepRecord) float64 { return float64(s.Written) }, func(v float64) string { return human.Count(int64(v)) }),
+		}
+		p.Loads = p.Loads[:min(len(p.Loads), 15)]
+	}
+	return nil
+}
