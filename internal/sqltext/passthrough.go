@@ -1,8 +1,6 @@
 package sqltext
 
-import (
-	"strings"
-)
+import "strings"
 
 // Passthrough reads a SELECT of one table, with no join or grouping. It maps each
 // result column that is just a column of the table to that column; "*" stands for all.

@@ -160,21 +160,21 @@ func (l *sqLite) encoder(column source.Column, _ map[string]int64) func(*source.
 	}
 }
 
-// sqLiteText appends a value's text to the empty b, and reports whether it is a value of the type.
-func sqLiteText(b []byte, to string, value driver.Value) (text []byte, fits bool) {
+// sqLiteText appends a value's text to an empty buffer, and reports whether it is a value of the type.
+func sqLiteText(text []byte, to string, value driver.Value) (_ []byte, fits bool) {
 	switch v := value.(type) {
 	case int64:
-		text, fits = strconv.AppendInt(b, v, 10), to == "bigint" || to == "numeric" || to == "double precision" || to == "boolean" && (v == 0 || v == 1)
+		text, fits = strconv.AppendInt(text, v, 10), to == "bigint" || to == "numeric" || to == "double precision" || to == "boolean" && (v == 0 || v == 1)
 	case float64:
 		format := byte('g')
 		if size := math.Abs(v); size < 1e21 && size > 1e-9 {
 			format = 'f'
 		}
-		text, fits = strconv.AppendFloat(b, v, format, -1, 64), to == "numeric" || to == "double precision"
+		text, fits = strconv.AppendFloat(text, v, format, -1, 64), to == "numeric" || to == "double precision"
 	case []byte:
 		text = v
 	case string:
-		if text = append(b, v...); to == "boolean" {
+		if text = append(text, v...); to == "boolean" {
 			_, err := strconv.ParseBool(v)
 			fits = err == nil
 		} else if to == "date" || strings.HasPrefix(to, "timestamp") {
