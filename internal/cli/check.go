@@ -39,14 +39,7 @@ func (a *app) checkCommand() *cobra.Command {
 				online = nil
 			}
 			err := a.withTrial(cmd.Context(), &c, online)
-			problems := []string{}
-			for line := range strings.Lines(fmt.Sprint(err)) {
-				if line = strings.TrimSuffix(line, "\n"); err != nil && len(problems) > 0 && strings.TrimLeft(line, " \t") != line {
-					problems[len(problems)-1] += "\n" + line
-				} else if err != nil {
-					problems = append(problems, line)
-				}
-			}
+			problems := splitProblems(err)
 			switch {
 			case a.json:
 				return errors.Join(err, printJSON(map[string]any{"problems": problems}))
@@ -63,34 +56,18 @@ func (a *app) checkCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) draftCommand() *cobra.Command {
-	var c call
-	cmd := &cobra.Command{
-		Use:   "draft [NAME]",
-		Short: "Write the migration that the dwh files need",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withTrial(cmd.Context(), &c, func(l *loader.Loader, req *loader.Request) error {
-				l.Events.Notice = func(step, text string) { fmt.Println(plain(step + ": " + text)) }
-				m, err := l.Draft(cmd.Context(), req)
-				if err != nil {
-					return err
-				}
-				up, down := m.Sections()
-				if len(m.Up) == 0 {
-					fmt.Print("the tables hold what their files give\n", plain(up))
-					return nil
-				}
-				if len(args) == 0 {
-					args = []string{"draft"}
-				}
-				path, err := migrate.Create(l.Project, strings.Join(args, " "), up, down)
-				if err == nil {
-					fmt.Printf("created %s; read it before the next run:\n\n%s", path, plain(up))
-				}
-				return err
-			})
-		},
+// splitProblems takes joined errors apart. An indented line belongs to the one before.
+func splitProblems(err error) []string {
+	problems := []string{}
+	if err == nil {
+		return problems
 	}
-	paramFlag(cmd, &c)
-	return cmd
+	for line := range strings.Lines(err.Error()) {
+		if line = strings.TrimSuffix(line, "\n"); len(problems) > 0 && strings.TrimLeft(line, " \t") != line {
+			problems[len(problems)-1] += "\n" + line
+		} else {
+			problems = append(problems, line)
+		}
+	}
+	return problems
 }

@@ -2,6 +2,7 @@
 package dates
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -67,8 +68,10 @@ func Read(text string, order Order, declared bool, zone *time.Location) (r Readi
 	if r.Time = time.Date(y, time.Month(m), d, 0, 0, 0, 0, zone); clock == "" {
 		return r, nil
 	}
-	t, zoned, ok := Clock(clock)
-	if !ok {
+	t, zoned, err := Clock(clock)
+	if named, ok := errors.AsType[*ZoneError](err); ok {
+		return r, &ZoneError{text, named.Zone}
+	} else if err != nil {
 		return r, unreadable(text)
 	}
 	if r.Zoned = zoned; zoned {
@@ -81,24 +84,6 @@ func Read(text string, order Order, declared bool, zone *time.Location) (r Readi
 
 func unreadable(text string) error {
 	return fmt.Errorf("%.60q is not a date such as 2026-01-31 or 2026-01-31 14:00", text)
-}
-
-var clockSpelling = strings.NewReplacer(" ", "", "\u202f", "", "\u00a0", "", "UTC+", "+", "UTC-", "-", "UTC", "Z", "GMT+", "+", "GMT-", "-", "GMT", "Z")
-
-// Clock reads a time of day, with or without an offset.
-func Clock(text string) (t time.Time, zoned, ok bool) {
-	text = clockSpelling.Replace(strings.ToUpper(text))
-	layout := "15:04"
-	end := strings.IndexAny(text+"Z", "Z+-")
-	if strings.Count(text[:end], ":") == 2 {
-		layout += ":05"
-	}
-	if strings.HasSuffix(text[:end], "M") {
-		layout = "3" + layout[2:] + "PM"
-	}
-	layout += map[int]string{1: "Z07", 3: "Z07", 5: "Z0700", 6: "Z07:00", 9: "Z07:00:00"}[len(text)-end]
-	t, err := time.Parse(layout, text)
-	return t, end < len(text), err == nil
 }
 
 func readDate(text, date string, order Order, declared bool, shown *Order) (y, m, d int, err error) {

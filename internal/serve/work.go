@@ -3,11 +3,7 @@ package serve
 import (
 	"context"
 	"fmt"
-	"runtime/debug"
-	"slices"
 	"time"
-
-	"github.com/sirupsen/logrus"
 
 	"nightload/internal/alert"
 	"nightload/internal/etl"
@@ -43,44 +39,6 @@ func (s *Server) statuses(ctx context.Context, l *loader.Loader) (jobs []loader.
 	return jobs, err
 }
 
-// watch announces the jobs that are overdue, once for each due time.
-func (s *Server) watch(ctx context.Context) {
-	p, _ := s.Reload()
-	l, err := loader.Open(ctx, p)
-	var jobs []loader.JobStatus
-	if err == nil {
-		defer l.Close()
-		jobs, err = s.statuses(ctx, l)
-	}
-	for name, job := range p.Config.Jobs {
-		if !job.Scheduled() || ctx.Err() != nil {
-			continue
-		}
-		s.mu.Lock()
-		now, due := s.Clock.Now(), job.Next(s.doneTo[name])
-		overdue := now.After(due.Add(job.Grace(due))) && (err != nil || slices.ContainsFunc(jobs, func(j loader.JobStatus) bool { return j.Name == name && j.Overdue }))
-		send := overdue && !s.alerted[name].Equal(due)
-		if send {
-			s.alerted[name] = due
-		}
-		s.mu.Unlock()
-		if overdue && err == nil { // another instance may have been first, or this one while the warehouse was down
-			_ = l.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error {
-				first, err := etl.ClaimAlert(ctx, c, p.Config.Name, name, alert.Overdue, now, due)
-				send = send && (first || err != nil)
-				return err
-			})
-		}
-		if send {
-			j := &jobRun{project: p, job: job}
-			a := j.alert(alert.Overdue, nil, err)
-			a.Text += "\nit was due at " + due.Format("2006-01-02 15:04:05 MST")
-			s.say(logrus.ErrorLevel, "%s", a.Text)
-			j.deliver(a.Send(ctx, p))
-		}
-	}
-}
-
 // pending is the work that has waited longest: a due job, or a request.
 func (s *Server) pending(ctx context.Context, l *loader.Loader) (job string, request *etl.JobRequest, err error) {
 	jobs, err := s.statuses(ctx, l)
@@ -107,7 +65,7 @@ func (s *Server) pending(ctx context.Context, l *loader.Loader) (job string, req
 
 // work does one pending job, if there is one. Waiting ends with ctx, and a run with working.
 func (s *Server) work(ctx, working context.Context) (ran bool, err error) {
-	p, _ := s.Reload()
+	p, _ := s.reload()
 	l, err := loader.Open(ctx, p)
 	if err != nil {
 		return false, err
@@ -121,7 +79,7 @@ func (s *Server) work(ctx, working context.Context) (ran bool, err error) {
 		return false, err
 	}
 	defer lock.Release()
-	p, fault := s.Reload() // the wait may have been long
+	p, fault := s.reload() // the wait may have been long
 	if p.Config.Name != l.Project.Config.Name || p.Config.Warehouse != l.Project.Config.Warehouse {
 		return true, nil
 	}
@@ -152,6 +110,5 @@ func (s *Server) work(ctx, working context.Context) (ran bool, err error) {
 		s.Say(j.alert(alert.Failure, summary, cause).Text)
 	}
 	j.announce(working, l, summary, cause)
-	debug.FreeOSMemory()
 	return true, err
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"time"
 
@@ -12,31 +13,9 @@ import (
 	"nightload/internal/source"
 )
 
-var utc = time.UTC
-
-func twoDigits(text []byte, below byte) bool {
-	return text[0]-'0' <= 9 && text[1]-'0' <= 9 && (text[0]-'0')*10+text[1]-'0' < below
-}
-
 // isISO reports whether text is a value of the class as PostgreSQL prints it, which then needs no reading.
 func isISO(text []byte, kind class) bool {
-	if !source.IsDate(text) || len(text) == 10 || kind == isDate {
-		return len(text) == 10 && source.IsDate(text)
-	}
-	if len(text) < 19 || text[10] != ' ' && text[10] != 'T' || text[13] != ':' || text[16] != ':' ||
-		!twoDigits(text[11:], 24) || !twoDigits(text[14:], 60) || !twoDigits(text[17:], 60) {
-		return false
-	}
-	rest := text[19:]
-	if len(rest) > 1 && rest[0] == '.' {
-		for rest = rest[1:]; len(rest) > 0 && rest[0]-'0' <= 9 && len(text) < 40; {
-			rest = rest[1:]
-		}
-	}
-	if len(rest) == 0 || len(rest) == 1 && rest[0] == 'Z' {
-		return true
-	}
-	return kind == isInstant && (rest[0] == '+' || rest[0] == '-') && (len(rest) == 3 || len(rest) == 6 && rest[3] == ':' && twoDigits(rest[4:], 60)) && twoDigits(rest[1:], 16)
+	return source.IsDate(text) && (len(text) == 10 || kind != isDate && dates.IsISOClock(text[10:], kind == isInstant))
 }
 
 func (s *spelling) timeConverter(kind class) converter {
@@ -51,7 +30,7 @@ func (s *spelling) timeConverter(kind class) converter {
 		}
 		t, err := s.readTime(f, kind)
 		if err != nil {
-			return err
+			return advise(err, f.text)
 		}
 		if hour, minute, second := t.Clock(); kind == isDate && hour+minute+second > 0 {
 			return fmt.Errorf("%q has a time of day, but the column is a date", f.text)
@@ -65,31 +44,42 @@ func (s *spelling) timeConverter(kind class) converter {
 	}
 }
 
+var unixTime = regexp.MustCompile(`^-?(\d{9,19})(\.\d+)?$`)
+
+// advise says what to do about a time that only the user knows how to read.
+func advise(err error, text []byte) error {
+	if _, named := errors.AsType[*dates.ZoneError](err); named {
+		return fmt.Errorf("%w: declare the column as text, and cast it to timestamptz in the dwh file", err)
+	}
+	if m := unixTime.FindSubmatch(text); m != nil {
+		unit := []string{"", " / 1e3", " / 1e6", " / 1e9"}[(len(m[1])-9)/3]
+		return fmt.Errorf("%.60s is a number, not a date: if it is Unix time, declare the column as numeric, and read it with to_timestamp(column%s) in the dwh file", text, unit)
+	}
+	return err
+}
+
 func (s *spelling) readTime(f *field, kind class) (dates.Reading, error) {
 	text := string(f.text)
 	if days, err := strconv.ParseFloat(text, 64); s.serials && err == nil && days >= 0 && days < 2958466 {
-		epoch := time.Date(1899, 12, 30, 0, 0, 0, 0, utc)
+		epoch := time.Date(1899, 12, 30, 0, 0, 0, 0, time.UTC)
 		if s.from1904 {
-			epoch = time.Date(1904, 1, 1, 0, 0, 0, 0, utc)
+			epoch = time.Date(1904, 1, 1, 0, 0, 0, 0, time.UTC)
 		} else if days < 60 { // Excel has a 29 February 1900
 			epoch = epoch.AddDate(0, 0, 1)
 		}
 		return dates.Reading{Time: time.UnixMilli(epoch.UnixMilli() + int64(math.Round(days*86400e3))).UTC()}, nil
 	}
 	if kind == isClock {
-		t, zoned, ok := dates.Clock(text)
-		if !ok {
-			return dates.Reading{}, fmt.Errorf("%.60q is not a time such as 14:05:00", text)
-		}
-		return dates.Reading{Time: t, Zoned: zoned}, nil
+		t, zoned, err := dates.Clock(text)
+		return dates.Reading{Time: t, Zoned: zoned}, err
 	}
 	declared := s.step.DateOrder != project.Auto
-	t, err := dates.Read(text, s.order, declared, utc)
+	t, err := dates.Read(text, s.order, declared, time.UTC)
 	if _, unsure := errors.AsType[*dates.AmbiguousError](err); unsure {
 		if err := s.settle(func() bool { return s.order != "" }); err != nil {
 			return t, ambiguity{err}
 		}
-		t, err = dates.Read(text, s.order, declared, utc)
+		t, err = dates.Read(text, s.order, declared, time.UTC)
 	}
 	if _, unsure := errors.AsType[*dates.AmbiguousError](err); unsure {
 		return t, ambiguity{fmt.Errorf(`%w, and no other value in the file shows which: set @date_order to "dmy", "mdy" or "ymd"`, err)}
