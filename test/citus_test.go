@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"nightload/internal/embedded"
 	"nightload/internal/pg"
 )
 
@@ -25,7 +26,7 @@ func citusCluster() (*server, error) {
 		return nil, err
 	}
 	c := config.ConnConfig
-	s := &server{admin: fmt.Sprintf("host=%s port=%d user=%s dbname=%s", c.Host, c.Port, c.User, c.Database)}
+	s := &server{Cluster: &embedded.Cluster{}, admin: fmt.Sprintf("host=%s port=%d user=%s dbname=%s", c.Host, c.Port, c.User, c.Database)}
 	workers, err := try(s.admin, "SELECT nodename, nodeport FROM pg_dist_node WHERE groupid <> 0 ORDER BY nodeid")
 	if err != nil || workers == "" {
 		return nil, fmt.Errorf("%s: the database has no workers (%w)", citusVariable, err)

@@ -102,7 +102,6 @@ func (w *world) schema() string {
 func TestScripts(t *testing.T) {
 	t.Parallel()
 	params := testscript.Params{Dir: "scripts", Cmds: map[string]func(*testscript.TestScript, bool, []string){}}
-	params.Condition = func(name string) (bool, error) { return name == "citus" && citus != nil, nil }
 	params.Setup = func(env *testscript.Env) error {
 		w := setUp(env.T().(failer), env.WorkDir, shared, shared)
 		env.Values["world"] = w
@@ -112,9 +111,12 @@ func TestScripts(t *testing.T) {
 		return nil
 	}
 	params.Condition = func(name string) (bool, error) {
+		if name == "citus" {
+			return citus != nil, nil
+		}
 		s := map[string]*server{"source18": sources, "warehouse18": shared}[name]
 		if s == nil {
-			return false, errors.New("the conditions are source18 and warehouse18")
+			return false, errors.New("the conditions are citus, source18 and warehouse18")
 		}
 		is, err := try(s.admin, "SELECT current_setting('server_version_num')::int >= 180000")
 		return is == "t", err

@@ -16,7 +16,8 @@ import (
 // for the others. It returns the steps that run by themselves.
 func (r *run) hostChecks(steps []*project.Step, needs map[*project.Step][]*project.Step) []*project.Step {
 	r.checks = map[*project.Step][]*project.Step{}
-	return slices.DeleteFunc(slices.Clone(steps), func(check *project.Step) bool {
+	var guards []func()
+	alone := slices.DeleteFunc(slices.Clone(steps), func(check *project.Step) bool {
 		if check.Layer != project.Checks || r.report != nil {
 			return check.Layer == project.Checks
 		}
@@ -26,7 +27,7 @@ func (r *run) hostChecks(steps []*project.Step, needs map[*project.Step][]*proje
 				host = s
 			}
 		}
-		if host == nil {
+		if host == nil || check.Severity == project.Warn && len(needs[check]) > 1 { // a warning must not tie one step's fate to another's
 			return false
 		}
 		r.checks[host] = append(r.checks[host], check)
@@ -40,8 +41,28 @@ func (r *run) hostChecks(steps []*project.Step, needs map[*project.Step][]*proje
 				needs[s][i] = host
 			}
 		}
+		guards = append(guards, func() { awaitHost(steps, needs, check, host) })
 		return true
 	})
+	for _, guard := range guards {
+		guard()
+	}
+	return alone
+}
+
+// awaitHost holds back what follows the other tables that a check reads, which commit before the check can run.
+func awaitHost(steps []*project.Step, needs map[*project.Step][]*project.Step, check, host *project.Step) {
+	before := map[*project.Step]bool{}
+	for queue := []*project.Step{host}; len(queue) > 0; queue = queue[1:] {
+		if !before[queue[0]] {
+			before[queue[0]], queue = true, append(queue, needs[queue[0]]...)
+		}
+	}
+	for _, s := range steps {
+		if !before[s] && (s.Layer == project.Marts || s.Layer == project.Exports) && slices.ContainsFunc(needs[s], func(need *project.Step) bool { return slices.Contains(needs[check], need) }) {
+			needs[s] = append(needs[s], host)
+		}
+	}
 }
 
 // runChecks runs a step's checks in its open transaction.

@@ -3,6 +3,7 @@ package loader
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"nightload/internal/pg"
@@ -17,6 +18,7 @@ type ledger struct {
 	shape    *source.Shape
 	changed  []source.File // new, or with other content
 	touched  []source.File // the same content under a new stamp
+	gone     []source.File // loaded, and no longer there
 	lastGone string        // the last by name of the loaded files that are no longer there
 	replaced bool          // a loaded file is changed or gone
 }
@@ -52,8 +54,8 @@ func (t *target) readLedger(ctx context.Context, c *pg.Conn, shape *source.Shape
 		}
 		l.changed, l.replaced = append(l.changed, f), l.replaced || known
 	}
-	for name := range loaded {
-		l.lastGone, l.replaced = max(l.lastGone, name), true
+	if l.gone = slices.SortedFunc(maps.Values(loaded), source.CompareFiles); len(l.gone) > 0 {
+		l.lastGone, l.replaced = l.gone[len(l.gone)-1].Name, true
 	}
 	return l, nil
 }
@@ -85,11 +87,26 @@ func (l *ledger) need(t *target) need {
 		return need{why: "a file was replaced, so a row's newest version may now be in an earlier one"}
 	}
 	first := l.changed[0]
-	if n.window.Files = l.shape.Files[slices.Index(l.shape.Files, first):]; l.lastGone > first.Name {
+	if n.window.Files = l.shape.Files[slices.Index(l.shape.Files, first):]; source.CompareFiles(source.File{Name: l.lastGone}, first) > 0 {
 		n.doubt = t.step.Errorf("%s would change stored rows, but %s, which comes after it by name, was loaded and is gone, so it cannot be told which version is newer: "+
 			`keep _file or a @cursor column in the table, or let the files that are there win with "nightload run --full"`, first.Name, l.lastGone)
 	}
 	return n
+}
+
+// renamed lists the files that are gone, and that an extract holds under another name.
+func (l *ledger) renamed(e *warehouse.Extract) (names []string) {
+	type delivery struct{ digest, written string }
+	read := map[delivery]bool{}
+	for _, f := range e.Files {
+		read[delivery{f.Digest, f.Written()}] = f.Written() != ""
+	}
+	for _, f := range l.gone {
+		if read[delivery{f.Digest, f.Written()}] {
+			names = append(names, f.Name)
+		}
+	}
+	return names
 }
 
 func (l *ledger) restamp(ctx context.Context, c *pg.Conn, t *target) error {

@@ -80,7 +80,10 @@ func (r *run) describe(ctx context.Context, c *pg.Conn, step *project.Step) (*so
 	if err != nil {
 		return nil, err
 	}
-	return shape, src.Describe(ctx, shape)
+	if err = src.Describe(ctx, shape); pg.Transient(err) {
+		err = fmt.Errorf("source %s: %w", step.Source, err)
+	}
+	return shape, err
 }
 
 // source is a run's one instance of a source.

@@ -102,7 +102,7 @@ func (s *Status) Err() error {
 		}
 	}
 	if i := slices.IndexFunc(s.Tables, func(t TableStatus) bool { return t.Status == etl.Failed }); i >= 0 && errs == nil {
-		errs = append(errs, fmt.Errorf(`the last load of %s failed: see "nightload log"`, s.Tables[i].Step))
+		errs = append(errs, fmt.Errorf(`the last load of %s failed: %s`, s.Tables[i].Step, s.Tables[i].Error))
 	}
 	return errors.Join(errs...)
 }

@@ -59,7 +59,9 @@ func (r *run) loadTable(ctx context.Context, c *pg.Conn, t *task, whole string) 
 			}
 			return r.checkUnchanged(ctx, c, step)
 		}
-		if r.chunk == nil && step.Deletes != project.Keep && table.ledger == nil {
+		if table.ledger != nil {
+			load.Renamed = table.ledger.renamed(delta)
+		} else if r.chunk == nil && step.Deletes != project.Keep {
 			src, err := r.source(ctx, load.Delta.Step.Source)
 			if err != nil {
 				return err

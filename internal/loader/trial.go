@@ -86,7 +86,7 @@ func (r *run) tryEach(ctx context.Context, c *pg.Conn, steps []*project.Step, fn
 			err = c.Attempt(ctx, true, func() error { return fn(s) })
 		}
 		if failed[s] = err != nil; s.Source != "" && pg.Transient(err) {
-			down[s.Source], err = true, fmt.Errorf("source %s: %w", s.Source, err)
+			down[s.Source] = true
 		}
 		missing := pg.Code(err) == pg.UndefinedTable || pg.Code(err) == pg.InvalidSchema
 		if !missing || !slices.ContainsFunc(r.graph.Reads[s], func(read *project.Step) bool { return failed[read] }) {

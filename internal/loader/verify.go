@@ -89,7 +89,8 @@ func (r *run) compare(ctx context.Context, c *pg.Conn, t *task, table *target, l
 	if found.Faults() == 0 {
 		return nil
 	}
-	return errors.New(counts([]int64{found.Missing, found.Extra, found.Different}, "missing", "extra", "different") + "\n  " + strings.Join(found.Examples, "\n  "))
+	return errors.New(counts([]int64{found.Missing, found.Extra, found.Different}, "missing", "extra", "different") + "\n  " + strings.Join(found.Examples, "\n  ") +
+		"\n  To load these rows again, run \"nightload verify --repair\".")
 }
 
 func counts(numbers []int64, labels ...string) string {

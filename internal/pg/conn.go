@@ -6,6 +6,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/jackc/pgx/v5/pgxpool"
 )
 
@@ -214,4 +215,10 @@ func (c *Conn) Explain(ctx context.Context, sql string) (PlanNode, error) {
 		return PlanNode{}, err
 	}
 	return plans[0].Plan, nil
+}
+
+// ArrayText spells values as the server reads an array of any type.
+func ArrayText(values []string) string {
+	text, _ := pgtype.NewMap().Encode(pgtype.TextArrayOID, pgtype.TextFormatCode, append([]string{}, values...), nil) // any text can be encoded
+	return string(text)
 }

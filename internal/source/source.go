@@ -81,25 +81,6 @@ type Shape struct {
 	Identity string
 }
 
-// File is a file of a source.
-type File struct {
-	Name string
-	Size int64
-	// Stamp changes when the file is written. It is empty if that cannot be relied on.
-	Stamp string
-	// Digest is of the content, once it has been read.
-	Digest string
-}
-
-// FileColumn holds the name of each row's file, if it is declared.
-const FileColumn = "_file"
-
-// Reject is a row that was set aside.
-type Reject struct {
-	File, Column, Error, Text string
-	Line                      int64
-}
-
 // Names lists the columns' names.
 func (s *Shape) Names() []string {
 	names := make([]string, len(s.Columns))

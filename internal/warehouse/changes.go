@@ -195,10 +195,7 @@ func (x *write) onlyKeys(alias string) string {
 	var conditions []string
 	for i, name := range x.Key {
 		column, values := alias+"."+sqltext.Ident(name)+"::"+x.keyType(name), slices.Sorted(maps.Keys(x.Only.values[i]))
-		for n, value := range values {
-			values[n] = `"` + arrayEscaper.Replace(value) + `"`
-		}
-		condition := fmt.Sprintf("%s = ANY (%s::%s[])", column, sqltext.Literal("{"+strings.Join(values, ",")+"}"), x.keyType(name))
+		condition := fmt.Sprintf("%s = ANY (%s::%s[])", column, sqltext.Literal(pg.ArrayText(values)), x.keyType(name))
 		if strings.HasSuffix(x.keyType(name), "]") { // there is no array of arrays
 			condition = "true"
 		} else if x.Only.nulls[i] {
@@ -208,8 +205,6 @@ func (x *write) onlyKeys(alias string) string {
 	}
 	return strings.Join(conditions, " AND ")
 }
-
-var arrayEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
 // IndexKey gives a mart of the loader's own an index on its key, by which its rows are found.
 func (p *Plan) IndexKey(ctx context.Context, c *pg.Conn) error {

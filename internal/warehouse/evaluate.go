@@ -26,6 +26,9 @@ func (x *write) evaluate(ctx context.Context) error {
 		}
 		distinct = distinct || x.single && x.versionsBy != nil && !x.RepeatedKeys && source.Contains(x.Identity, x.Key)
 	}
+	if err := x.refuseRounding(ctx); err != nil {
+		return err
+	}
 	rows, err := x.rowsSQL(ctx, nil)
 	if err != nil {
 		return err
@@ -51,9 +54,8 @@ func (x *write) evaluate(ctx context.Context) error {
 
 func (x *write) deltaIsStaging() bool { return x.delta == nil || x.deltaRows == x.delta.Table().SQL() }
 
-// rowsSQL is the file's query with its columns on their way to the table's
-// types. It reads instead[table] in place of a table.
-func (x *write) rowsSQL(ctx context.Context, instead map[sqltext.Name]string) (string, error) {
+// fileSQL is the file's query over the rows that count. It reads instead[table] in place of a table.
+func (x *write) fileSQL(instead map[sqltext.Name]string) (string, error) {
 	items := map[sqltext.Name]string{}
 	if !x.deltaIsStaging() {
 		items[x.delta.Table()] = x.deltaRows
@@ -61,6 +63,12 @@ func (x *write) rowsSQL(ctx context.Context, instead map[sqltext.Name]string) (s
 	maps.Copy(items, x.standIns)
 	maps.Copy(items, instead)
 	q, err := x.Step.Query(x.Params, substitutions(x.Step, items)...)
+	return q.Text, err
+}
+
+// rowsSQL is fileSQL with its columns on their way to the table's types.
+func (x *write) rowsSQL(ctx context.Context, instead map[sqltext.Name]string) (string, error) {
+	query, err := x.fileSQL(instead)
 	if err != nil {
 		return "", err
 	}
@@ -68,7 +76,7 @@ func (x *write) rowsSQL(ctx context.Context, instead map[sqltext.Name]string) (s
 	for i, name := range x.columns {
 		values[i] = x.value("f", name) + " AS " + sqltext.Ident(name)
 	}
-	sql := fmt.Sprintf("SELECT %s FROM (%s\n) f", strings.Join(values, ", "), q.Text)
+	sql := fmt.Sprintf("SELECT %s FROM (%s\n) f", strings.Join(values, ", "), query)
 	if x.Only != nil {
 		sql += " WHERE " + x.onlyKeys("f")
 	}
@@ -134,9 +142,11 @@ func (x *write) dropDuplicates(ctx context.Context) error {
 		return err
 	}
 	identity, age := sqltext.List("", x.Identity), "1"
-	if x.version != "" {
-		age = fmt.Sprintf("rank() OVER (PARTITION BY %s ORDER BY %s%s DESC NULLS LAST)", identity, sqltext.Ident(x.version),
-			map[bool]string{true: ` COLLATE "C"`}[x.Table.Column(x.version).IsText])
+	if order := sqltext.Ident(x.version); x.version != "" {
+		if x.Delta.Cursor == nil {
+			order = source.FileOrderSQL(order)
+		}
+		age = fmt.Sprintf("rank() OVER (PARTITION BY %s ORDER BY %s DESC NULLS LAST)", identity, order)
 	}
 	var err error
 	x.fresh, _, err = x.placedTable(ctx, "once", fmt.Sprintf(`SELECT %s FROM (

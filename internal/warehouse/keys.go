@@ -50,14 +50,22 @@ func (x *write) touchedKeys() (keys string, columns []string) {
 	if keys = x.stagedKeys(x.scans, ""); !x.driven {
 		keys = fmt.Sprintf("(%s UNION ALL SELECT %s FROM %s n)", keys, sqltext.List("", x.traced), x.fresh)
 	}
-	if columns, plain := x.sourceColumns(x.traced); x.delta != nil && plain && len(x.traced) == 1 && slices.Equal(columns, []string{source.FileColumn}) {
-		var names []string // a file that comes again without rows replaces its rows too
-		for _, f := range x.delta.Files {
-			names = append(names, sqltext.Literal(f.Name))
+	if x.keyedByFile() {
+		names := slices.Clone(x.Renamed)
+		for _, f := range x.delta.Files { // one that comes again without rows replaces its rows too
+			names = append(names, f.Name)
 		}
-		keys = fmt.Sprintf("(%s UNION ALL SELECT unnest(ARRAY[%s]::%s[]))", keys, strings.Join(names, ", "), x.keyType(x.traced[0]))
+		keys = fmt.Sprintf("(%s UNION ALL SELECT unnest(%s::%s[]))", keys, sqltext.Literal(pg.ArrayText(names)), x.keyType(x.traced[0]))
 	}
 	return keys, x.traced
+}
+
+func (x *write) keyedByFile() bool {
+	if x.delta == nil || len(x.traced) != 1 {
+		return false
+	}
+	columns, plain := x.sourceColumns(x.traced)
+	return plain && slices.Equal(columns, []string{source.FileColumn})
 }
 
 // matcher returns the condition that two aliases agree in these columns, NULL

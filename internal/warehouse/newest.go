@@ -41,7 +41,7 @@ func (x *write) chooseVersions(ctx context.Context) (err error) {
 	conditions := []string{x.current(), stored + " > s." + sqltext.Ident(shape.VersionColumn())}
 	switch {
 	case shape.Cursor == nil:
-		conditions[1] += ` COLLATE "C"`
+		conditions[1] = source.FileOrderSQL(stored) + " > " + source.FileOrderSQL("s."+source.FileColumn)
 	case shape.Cursor.Kind == source.WallClock && shape.Exhaustive: // clocks go back an hour
 		conditions[1] += " + interval '1 hour'"
 		fallthrough

@@ -37,7 +37,17 @@ func Want(ctx context.Context, c *pg.Conn, step *project.Step, params project.Pa
 			w.Columns = append(w.Columns, source.Column{Name: name, Type: "timestamp with time zone"})
 		}
 	}
+	if err := p.findOrigins(ctx, c); err != nil {
+		return w, err
+	}
 	if table != nil {
+		for i, column := range w.Columns { // MySQL's lengths do not reach staging, so their absence asks for nothing wider
+			have := table.Column(column.Name)
+			if o, passed := p.origins[column.Name]; passed && have != nil && p.shape(o.table).Step.Kind == project.MySQL &&
+				(column.Type == "text" && have.IsText || strings.HasPrefix(column.Type, "numeric") && have.Bare == "numeric") {
+				w.Columns[i].Type = have.Type
+			}
+		}
 		for _, column := range table.Columns {
 			w.Have = append(w.Have, source.Column{Name: column.Name, Type: column.Type})
 			if !column.Default && !slices.Contains(fieldNames(p.fields), column.Name) && !slices.Contains(p.managed(), column.Name) {
@@ -45,9 +55,6 @@ func Want(ctx context.Context, c *pg.Conn, step *project.Step, params project.Pa
 			}
 		}
 		return w, nil
-	}
-	if err := p.findOrigins(ctx, c); err != nil {
-		return w, err
 	}
 	for _, shape := range staged { // the first source key that the file passes through
 		for _, unique := range slices.Concat(shape.Uniques, shape.Declared) {

@@ -40,6 +40,8 @@ type Load struct {
 	// Postpone leaves in place the rows that others still refer to, instead of failing.
 	Postpone     bool
 	AllowRemoval bool
+	// Renamed are the earlier names of files in the delta.
+	Renamed []string
 	// Filled means that the table is known to have rows.
 	Filled bool
 	// Chunked is set for each of a backfill's several chunks, and MoreToCome for all but the last.

@@ -1,4 +1,4 @@
--- 00001_etl.sql had SHA-256 a20ed66efd508a84dc15e70256fad096e86c9912a2606c868985aa175acf845f
+-- 00001_etl.sql had SHA-256 cb4f7b4538b52e416373d9efe1d21d89b76c9b964ab1b92746d318f720f6757d
 -- Written by: go test ./test -run TestUpgrade -write-fixture
 SET statement_timeout = 0;
 SET lock_timeout = 0;
@@ -21,6 +21,18 @@ CREATE FUNCTION etl.note_change() RETURNS trigger
 BEGIN
     INSERT INTO etl.table_change VALUES (TG_RELID, 1, (TG_OP = 'TRUNCATE')::int);
     RETURN NULL;
+END $$;
+CREATE FUNCTION etl.row_digest(r record) RETURNS bytea
+    LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE
+    SET "TimeZone" TO 'UTC'
+    SET "DateStyle" TO 'ISO'
+    SET "IntervalStyle" TO 'postgres'
+    SET extra_float_digits TO '3'
+    SET bytea_output TO 'hex'
+    SET lc_monetary TO 'C'
+    AS $$
+BEGIN
+    RETURN sha256(textsend(r::text));
 END $$;
 CREATE FUNCTION etl.row_hash(r record) RETURNS uuid
     LANGUAGE plpgsql STABLE PARALLEL SAFE
@@ -233,15 +245,15 @@ CREATE UNLOGGED TABLE staging.readings (
     id integer,
     v integer
 );
-INSERT INTO dwh.customers VALUES (2, 'Rome', '2027-01-02 08:13:31.802455+00', NULL);
-INSERT INTO dwh.customers VALUES (3, 'Rome', '2027-01-02 08:13:31.802455+00', NULL);
-INSERT INTO dwh.customers VALUES (4, 'Rome', '2027-01-02 08:13:31.802455+00', NULL);
-INSERT INTO dwh.customers VALUES (5, 'Rome', '2027-01-02 08:13:31.802455+00', NULL);
-INSERT INTO dwh.customers VALUES (6, 'Rome', '2027-01-02 08:13:31.802455+00', NULL);
-INSERT INTO dwh.customers VALUES (7, 'Rome', '2027-01-02 08:13:31.802455+00', NULL);
-INSERT INTO dwh.customers VALUES (1, 'Rome', '2027-01-02 08:13:31.802455+00', '2027-01-02 08:13:32.074916+00');
-INSERT INTO dwh.customers VALUES (8, 'Rome', '2027-01-02 08:13:31.802455+00', '2027-01-02 08:13:32.074916+00');
-INSERT INTO dwh.customers VALUES (1, 'Oslo', '2027-01-02 08:13:32.074916+00', NULL);
+INSERT INTO dwh.customers VALUES (2, 'Rome', '2027-01-02 08:41:54.498318+00', NULL);
+INSERT INTO dwh.customers VALUES (3, 'Rome', '2027-01-02 08:41:54.498318+00', NULL);
+INSERT INTO dwh.customers VALUES (4, 'Rome', '2027-01-02 08:41:54.498318+00', NULL);
+INSERT INTO dwh.customers VALUES (5, 'Rome', '2027-01-02 08:41:54.498318+00', NULL);
+INSERT INTO dwh.customers VALUES (6, 'Rome', '2027-01-02 08:41:54.498318+00', NULL);
+INSERT INTO dwh.customers VALUES (7, 'Rome', '2027-01-02 08:41:54.498318+00', NULL);
+INSERT INTO dwh.customers VALUES (1, 'Rome', '2027-01-02 08:41:54.498318+00', '2027-01-02 08:41:54.633458+00');
+INSERT INTO dwh.customers VALUES (8, 'Rome', '2027-01-02 08:41:54.498318+00', '2027-01-02 08:41:54.633458+00');
+INSERT INTO dwh.customers VALUES (1, 'Oslo', '2027-01-02 08:41:54.633458+00', NULL);
 INSERT INTO dwh.orders VALUES (1, 1, 10.00);
 INSERT INTO dwh.orders VALUES (3, 3, 30.00);
 INSERT INTO dwh.orders VALUES (4, 4, 40.00);
@@ -260,13 +272,13 @@ INSERT INTO dwh.shipments VALUES (5, 'Rome');
 INSERT INTO dwh.shipments VALUES (6, 'Rome');
 INSERT INTO dwh.shipments VALUES (7, 'Rome');
 INSERT INTO dwh.shipments VALUES (8, 'Rome');
-INSERT INTO etl."extract" VALUES ('staging.readings', '7ZQCHIC2Q2A45DFVJ55I23RAGM', 'c052ebf07434274f91277db1', '{"Rows": 1, "Files": [{"Name": "2.csv", "Size": 10, "Stamp": "1798877611883390342 1798877611883390342", "Digest": "9788bf6a10539ba2b6adcb9eb79464f7cdc6b1ad5b60850a5eead346b6660303"}], "Digest": "65c524225f6fa2577403acf3"}');
-INSERT INTO etl."extract" VALUES ('staging.orders', 'CEXFKLCJIROBRPYTGIBJW27NF7', NULL, NULL);
-INSERT INTO etl."extract" VALUES ('staging.customers', 'WGT4LF3AQM72POUT7YF4IRJ32G', NULL, NULL);
-INSERT INTO etl.file_ledger VALUES ('test', 'dwh.readings', '{}', '1.csv', 19, '1798877611404693807 1798877611404693807', 'b870cf51e9eb73983f5dda89880d5e25bb3795c5ce4ffca9256bf6f2618a99cc');
-INSERT INTO etl.file_ledger VALUES ('test', 'dwh.readings', '{}', '2.csv', 10, '1798877611883390342 1798877611883390342', '9788bf6a10539ba2b6adcb9eb79464f7cdc6b1ad5b60850a5eead346b6660303');
+INSERT INTO etl."extract" VALUES ('staging.readings', 'IQUCNEA6UE7NMT3JZ3W622I3B7', '1d9c733ad8183ca8db6cd856', '{"Rows": 1, "Files": [{"Name": "2.csv", "Size": 10, "Stamp": "1798879314539310603 1798879314539310603", "Digest": "9788bf6a10539ba2b6adcb9eb79464f7cdc6b1ad5b60850a5eead346b6660303"}], "Digest": "1692a2c3f8f1200f76a93f6d"}');
+INSERT INTO etl."extract" VALUES ('staging.customers', 'X5V7A3OP7PHLRO53K5VGQO52RU', NULL, NULL);
+INSERT INTO etl."extract" VALUES ('staging.orders', 'LUJVATB7Q2QGD2KM5UCW3RSKS5', NULL, NULL);
+INSERT INTO etl.file_ledger VALUES ('test', 'dwh.readings', '{}', '1.csv', 19, '1798879314259131396 1798879314259131396', 'b870cf51e9eb73983f5dda89880d5e25bb3795c5ce4ffca9256bf6f2618a99cc');
+INSERT INTO etl.file_ledger VALUES ('test', 'dwh.readings', '{}', '2.csv', 10, '1798879314539310603 1798879314539310603', '9788bf6a10539ba2b6adcb9eb79464f7cdc6b1ad5b60850a5eead346b6660303');
 INSERT INTO etl.job VALUES ('test', 'nightly', '30 2 * * * UTC', '2024-03-01 03:00:00+00', '', NULL);
-INSERT INTO etl.migration VALUES ('test', 1, '00001_schema.sql', 'be73a989908766f148dcc932', '2027-01-02 08:13:31.662447+00');
+INSERT INTO etl.migration VALUES ('test', 1, '00001_schema.sql', 'be73a989908766f148dcc932', '2027-01-02 08:41:54.434559+00');
 INSERT INTO etl.migration_object VALUES ('test', 'schema dwh', '00001_schema.sql');
 INSERT INTO etl.migration_object VALUES ('test', 'table dwh.orders', '00001_schema.sql');
 INSERT INTO etl.migration_object VALUES ('test', 'table dwh.customers', '00001_schema.sql');
@@ -281,54 +293,54 @@ INSERT INTO etl.row_source VALUES ('dwh.shipments', 'cb4d5d2a-2ae6-bf43-a740-bea
 INSERT INTO etl.row_source VALUES ('dwh.shipments', 'ad559f4e-2220-ee73-1733-0787fe05a065', 'fed699ed-936a-5ca3-564e-7fd7b6dfd9ff', 0);
 INSERT INTO etl.row_source VALUES ('dwh.shipments', 'ebdd578e-fd41-6910-4911-994a6a236901', '551283ea-d007-712a-d84c-4a07b46e7027', 0);
 INSERT INTO etl.row_source VALUES ('dwh.shipments', '828e18e6-9c0e-c539-9d67-19841bd80996', 'b80044d1-cd78-5d79-f219-e702c2c63e78', 0);
-INSERT INTO etl.run_log OVERRIDING SYSTEM VALUE VALUES (1, 'test', NULL, 'run', '{}', 'ok', '2027-01-02 08:13:31.654088+00', '2027-01-02 08:13:31.863361+00', DEFAULT, NULL);
-INSERT INTO etl.run_log OVERRIDING SYSTEM VALUE VALUES (2, 'test', 'nightly', 'run', '{}', 'ok', '2027-01-02 08:13:31.959876+00', '2027-01-02 08:13:32.127808+00', DEFAULT, NULL);
-INSERT INTO etl.schema_version VALUES (1, 0, true, '2027-01-02 08:13:31.628169');
-INSERT INTO etl.schema_version VALUES (2, 1, true, '2027-01-02 08:13:31.630908');
-INSERT INTO etl.step_log VALUES (1, 'migrate', 'ok', '2027-01-02 08:13:31.655717+00', '2027-01-02 08:13:31.679684+00', DEFAULT, 0, 0, 0, '{"note": "applied 00001_schema.sql", "applied": ["00001_schema.sql"]}', NULL);
-INSERT INTO etl.step_log VALUES (1, 'staging.readings', 'ok', '2027-01-02 08:13:31.681685+00', '2027-01-02 08:13:31.757116+00', DEFAULT, 1, 0, 1, '{"note": "1 rows rejected", "window": "everything: first load", "seconds": {"copy": 0.0006, "plan": 0.0506, "inspect": 0}, "rows_rejected": 1}', NULL);
-INSERT INTO etl.step_log VALUES (1, 'dwh.readings', 'ok', '2027-01-02 08:13:31.758575+00', '2027-01-02 08:13:31.799664+00', DEFAULT, 1, 0, 1, '{"key": ["id"], "method": "INSERT ... SELECT", "window": "everything: first load", "indexes": "kept: only 1 rows", "seconds": {"lock": 0.0001, "plan": 0.0115, "commit": 0.0063, "insert": 0.0131, "analyze": 0.0002, "compare": 0, "evaluate": 0.0003}, "inserted": 1, "watermark": "1.csv (file 1)"}', NULL);
-INSERT INTO etl.step_log VALUES (1, 'staging.customers', 'ok', '2027-01-02 08:13:31.681826+00', '2027-01-02 08:13:31.798987+00', DEFAULT, 8, 0, 8, '{"window": "everything: first load", "seconds": {"copy": 0.0183, "plan": 0.0745, "inspect": 0.0006}}', NULL);
-INSERT INTO etl.step_log VALUES (1, 'staging.orders', 'ok', '2027-01-02 08:13:31.686877+00', '2027-01-02 08:13:31.798827+00', DEFAULT, 8, 0, 8, '{"window": "everything: first load", "seconds": {"copy": 0.001, "plan": 0.0973, "inspect": 0.0004}}', NULL);
-INSERT INTO etl.step_log VALUES (1, 'dwh.orders', 'ok', '2027-01-02 08:13:31.80152+00', '2027-01-02 08:13:31.814895+00', DEFAULT, 8, 0, 8, '{"key": ["id"], "method": "INSERT ... SELECT", "window": "everything: first load", "indexes": "kept: only 8 rows", "seconds": {"lock": 0.0001, "plan": 0.0042, "commit": 0.0014, "insert": 0.0062, "analyze": 0.0006, "compare": 0, "evaluate": 0}, "inserted": 8, "watermark": "2024-01-02 08:00:00+00"}', NULL);
-INSERT INTO etl.step_log VALUES (1, 'dwh.customers', 'ok', '2027-01-02 08:13:31.800063+00', '2027-01-02 08:13:31.823674+00', DEFAULT, 8, 0, 8, '{"key": ["id"], "method": "INSERT ... SELECT", "window": "everything: first load", "indexes": "kept: only 8 rows", "seconds": {"lock": 0.003, "plan": 0.0023, "commit": 0.0056, "insert": 0.0005, "analyze": 0.0016, "compare": 0.0079, "evaluate": 0, "close_versions": 0.0016}, "inserted": 8, "watermark": "2024-01-01 08:00:00+00"}', NULL);
-INSERT INTO etl.step_log VALUES (1, 'marts.sales', 'ok', '2027-01-02 08:13:31.81672+00', '2027-01-02 08:13:31.849142+00', DEFAULT, 8, 0, 8, '{"key": ["customer"], "why": "first load", "method": "INSERT ... SELECT", "indexes": "kept: only 8 rows", "refresh": "whole: first load", "seconds": {"lock": 0.0001, "plan": 0.0171, "commit": 0.0065, "insert": 0.0016, "analyze": 0.0002, "compare": 0, "evaluate": 0.003}, "inserted": 8}', NULL);
-INSERT INTO etl.step_log VALUES (1, 'dwh.shipments', 'ok', '2027-01-02 08:13:31.824691+00', '2027-01-02 08:13:31.85962+00', DEFAULT, 8, 0, 8, '{"key": ["id"], "method": "INSERT ... SELECT", "window": "everything: first load", "indexes": "kept: only 8 rows", "seconds": {"lock": 0.0001, "plan": 0.0123, "commit": 0.0027, "insert": 0.0004, "analyze": 0.0008, "compare": 0.0149, "evaluate": 0.0027}, "inserted": 8, "watermark": "2024-01-02 08:00:00+00"}', NULL);
-INSERT INTO etl.step_log VALUES (2, 'migrate', 'ok', '2027-01-02 08:13:31.962+00', '2027-01-02 08:13:31.977594+00', DEFAULT, 0, 0, 0, '{}', NULL);
-INSERT INTO etl.step_log VALUES (2, 'staging.readings', 'ok', '2027-01-02 08:13:31.97838+00', '2027-01-02 08:13:32.018202+00', DEFAULT, 1, 0, 1, '{"window": "1 of 1 files", "seconds": {"copy": 0.0012, "plan": 0.0362, "inspect": 0}}', NULL);
-INSERT INTO etl.step_log VALUES (2, 'dwh.readings', 'ok', '2027-01-02 08:13:32.018689+00', '2027-01-02 08:13:32.044981+00', DEFAULT, 1, 0, 1, '{"key": ["id"], "method": "INSERT ... SELECT", "window": "1 of 1 files", "indexes": "kept: only 1 rows", "seconds": {"lock": 0.0001, "plan": 0.002, "commit": 0.0109, "insert": 0.0033, "analyze": 0.0005, "compare": 0.0049, "evaluate": 0.0004}, "inserted": 1, "watermark": "2.csv (file 1)"}', NULL);
-INSERT INTO etl.step_log VALUES (2, 'staging.orders', 'ok', '2027-01-02 08:13:31.97859+00', '2027-01-02 08:13:32.056911+00', DEFAULT, 1, 0, 1, '{"window": "at >= 2024-01-02 08:00:00+00", "seconds": {"copy": 0.0092, "plan": 0.052, "inspect": 0.0004}}', NULL);
-INSERT INTO etl.step_log VALUES (2, 'staging.customers', 'ok', '2027-01-02 08:13:31.978471+00', '2027-01-02 08:13:32.068372+00', DEFAULT, 1, 0, 1, '{"window": "at >= 2024-01-01 08:00:00+00", "seconds": {"copy": 0.0161, "plan": 0.0569, "inspect": 0.0004}}', NULL);
-INSERT INTO etl.step_log VALUES (2, 'dwh.orders', 'ok', '2027-01-02 08:13:32.061549+00', '2027-01-02 08:13:32.088018+00', DEFAULT, 1, 1, 1, '{"key": ["id"], "method": "INSERT ... SELECT", "window": "at >= 2024-01-02 08:00:00+00", "indexes": "kept: only 1 rows", "seconds": {"lock": 0.0009, "plan": 0.0012, "commit": 0.0064, "delete": 0.0012, "insert": 0.0056, "analyze": 0.0003, "compare": 0.0036, "evaluate": 0, "record_keys": 0.0044}, "updated": 1, "watermark": "2024-02-02 00:00:00+00"}', NULL);
-INSERT INTO etl.step_log VALUES (2, 'dwh.customers', 'ok', '2027-01-02 08:13:32.071972+00', '2027-01-02 08:13:32.103435+00', DEFAULT, 1, 2, 1, '{"key": ["id"], "method": "INSERT ... SELECT", "window": "at >= 2024-01-01 08:00:00+00", "indexes": "kept: only 1 rows", "removed": 1, "seconds": {"lock": 0.0001, "plan": 0.0028, "commit": 0.0067, "insert": 0.0015, "analyze": 0.004, "compare": 0.0093, "evaluate": 0, "read_keys": 0.0042, "close_versions": 0.0064}, "updated": 1, "keys_read": 7, "watermark": "2024-02-01 00:00:00+00"}', NULL);
-INSERT INTO etl.step_log VALUES (2, 'marts.sales', 'ok', '2027-01-02 08:13:32.088916+00', '2027-01-02 08:13:32.118953+00', DEFAULT, 1, 1, 1, '{"key": ["customer"], "why": "dwh.orders changed", "method": "INSERT ... SELECT", "indexes": "kept: only 1 rows", "refresh": "1 keys", "removed": 1, "seconds": {"lock": 0.0009, "plan": 0.0189, "commit": 0.0025, "delete": 0.0003, "insert": 0.0001, "analyze": 0.0013, "compare": 0.0033, "evaluate": 0.0013}, "inserted": 1}', NULL);
-INSERT INTO etl.step_log VALUES (2, 'dwh.shipments', 'ok', '2027-01-02 08:13:32.103996+00', '2027-01-02 08:13:32.122725+00', DEFAULT, 1, 0, 0, '{"key": ["id"], "window": "at >= 2024-01-02 08:00:00+00", "seconds": {"lock": 0, "plan": 0.0068, "commit": 0.0013, "compare": 0.0081, "evaluate": 0.0009}, "watermark": "2024-02-02 00:00:00+00"}', NULL);
-INSERT INTO etl.step_state VALUES ('test', 'dwh.readings', '{}', 'staging.readings', '2.csv (file 1)', '', '{}', 'folder staging.readings', '20c796a66cfd2b57cd7ad25b/e889b07b59dade60a97b60c7', '{"the server''s settings": "f2932fb8dee749e343e15804"}', '16580/0', '3f1787348f5ebcb299293da0', true, false, false, false, '2027-01-02 08:13:32.041041+00');
-INSERT INTO etl.step_state VALUES ('test', 'dwh.orders', '{}', 'staging.orders', '2024-02-02 00:00:00+00', '', '{}', '7726120506739020890/16388/16397 staging.orders at 1', '52a3379ba64110d1fe9942a7/e889b07b59dade60a97b60c7', '{"the server''s settings": "f2932fb8dee749e343e15804"}', '16568/0', '0f92b51217de04c7faa8da23', true, false, false, false, '2027-01-02 08:13:32.083384+00');
-INSERT INTO etl.step_state VALUES ('test', 'dwh.customers', '{}', 'staging.customers', '2024-02-01 00:00:00+00', '', '{}', '7726120506739020890/16388/16390 staging.customers at 1', '40e44328d24509002af668f6/e889b07b59dade60a97b60c7', '{"the server''s settings": "f2932fb8dee749e343e15804"}', '16561/0', '7510a07dcaa96746aeccb138', true, false, false, false, '2027-01-02 08:13:32.096319+00');
-INSERT INTO etl.step_state VALUES ('test', 'marts.sales', '{}', '', '', '', '{}', '', '1fabecfc4e425a45ce627c77/e3b0c44298fc1c149afbf4c8', '{"dwh.orders": "0f92b51217de04c7faa8da23", "the server''s settings": "f2932fb8dee749e343e15804"}', '16619/0', 'b8c0fdd970c2a954ef48e388', true, false, false, false, '2027-01-02 08:13:32.116652+00');
-INSERT INTO etl.step_state VALUES ('test', 'dwh.shipments', '{}', 'staging.orders', '2024-02-02 00:00:00+00', '', '{}', '7726120506739020890/16388/16397 staging.orders at 1', '9e7459975e1e71466cda67ed/e889b07b59dade60a97b60c7', '{"dwh.customers": "7510a07dcaa96746aeccb138", "the server''s settings": "f2932fb8dee749e343e15804"}', '16573/0', '31b27072b8cc50bb22f2a707', true, false, false, false, '2027-01-02 08:13:32.121455+00');
+INSERT INTO etl.run_log OVERRIDING SYSTEM VALUE VALUES (1, 'test', NULL, 'run', '{}', 'ok', '2027-01-02 08:41:54.424337+00', '2027-01-02 08:41:54.526034+00', DEFAULT, NULL);
+INSERT INTO etl.run_log OVERRIDING SYSTEM VALUE VALUES (2, 'test', 'nightly', 'run', '{}', 'ok', '2027-01-02 08:41:54.58136+00', '2027-01-02 08:41:54.659853+00', DEFAULT, NULL);
+INSERT INTO etl.schema_version VALUES (1, 0, true, '2027-01-02 08:41:54.402139');
+INSERT INTO etl.schema_version VALUES (2, 1, true, '2027-01-02 08:41:54.404842');
+INSERT INTO etl.step_log VALUES (1, 'migrate', 'ok', '2027-01-02 08:41:54.425391+00', '2027-01-02 08:41:54.448998+00', DEFAULT, 0, 0, 0, '{"note": "applied 00001_schema.sql", "applied": ["00001_schema.sql"]}', NULL);
+INSERT INTO etl.step_log VALUES (1, 'staging.readings', 'ok', '2027-01-02 08:41:54.450262+00', '2027-01-02 08:41:54.484522+00', DEFAULT, 1, 0, 1, '{"note": "1 rows rejected", "window": "everything: first load", "seconds": {"copy": 0.0004, "plan": 0.0318, "inspect": 0}, "rows_rejected": 1}', NULL);
+INSERT INTO etl.step_log VALUES (1, 'dwh.readings', 'ok', '2027-01-02 08:41:54.485069+00', '2027-01-02 08:41:54.490255+00', DEFAULT, 1, 0, 1, '{"key": ["id"], "method": "INSERT ... SELECT", "window": "everything: first load", "indexes": "kept: only 1 rows", "seconds": {"lock": 0.0001, "plan": 0.0011, "commit": 0.0021, "insert": 0.0004, "analyze": 0.0002, "compare": 0, "evaluate": 0.0006}, "inserted": 1, "watermark": "1.csv (file 1)"}', NULL);
+INSERT INTO etl.step_log VALUES (1, 'staging.orders', 'ok', '2027-01-02 08:41:54.450414+00', '2027-01-02 08:41:54.492131+00', DEFAULT, 8, 0, 8, '{"window": "everything: first load", "seconds": {"copy": 0.0088, "plan": 0.0245, "inspect": 0.0021}}', NULL);
+INSERT INTO etl.step_log VALUES (1, 'staging.customers', 'ok', '2027-01-02 08:41:54.450377+00', '2027-01-02 08:41:54.49534+00', DEFAULT, 8, 0, 8, '{"window": "everything: first load", "seconds": {"copy": 0.0008, "plan": 0.0355, "inspect": 0.0005}}', NULL);
+INSERT INTO etl.step_log VALUES (1, 'dwh.orders', 'ok', '2027-01-02 08:41:54.493118+00', '2027-01-02 08:41:54.498856+00', DEFAULT, 8, 0, 8, '{"key": ["id"], "method": "INSERT ... SELECT", "window": "everything: first load", "indexes": "kept: only 8 rows", "seconds": {"lock": 0.0001, "plan": 0.002, "commit": 0.0014, "insert": 0.0008, "analyze": 0.0007, "compare": 0, "evaluate": 0}, "inserted": 8, "watermark": "2024-01-02 08:00:00+00"}', NULL);
+INSERT INTO etl.step_log VALUES (1, 'dwh.customers', 'ok', '2027-01-02 08:41:54.496281+00', '2027-01-02 08:41:54.50755+00', DEFAULT, 8, 0, 8, '{"key": ["id"], "method": "INSERT ... SELECT", "window": "everything: first load", "indexes": "kept: only 8 rows", "seconds": {"lock": 0.0002, "plan": 0.002, "commit": 0.0046, "insert": 0.0002, "analyze": 0.0005, "compare": 0.0019, "evaluate": 0, "close_versions": 0.0011}, "inserted": 8, "watermark": "2024-01-01 08:00:00+00"}', NULL);
+INSERT INTO etl.step_log VALUES (1, 'marts.sales', 'ok', '2027-01-02 08:41:54.499371+00', '2027-01-02 08:41:54.516974+00', DEFAULT, 8, 0, 8, '{"key": ["customer"], "why": "first load", "method": "INSERT ... SELECT", "indexes": "kept: only 8 rows", "refresh": "whole: first load", "seconds": {"lock": 0, "plan": 0.0122, "commit": 0.0023, "insert": 0.0005, "analyze": 0.0003, "compare": 0, "evaluate": 0.0011}, "inserted": 8}', NULL);
+INSERT INTO etl.step_log VALUES (1, 'dwh.shipments', 'ok', '2027-01-02 08:41:54.509914+00', '2027-01-02 08:41:54.525266+00', DEFAULT, 8, 0, 8, '{"key": ["id"], "method": "INSERT ... SELECT", "window": "everything: first load", "indexes": "kept: only 8 rows", "seconds": {"lock": 0.0001, "plan": 0.006, "commit": 0.0019, "insert": 0.0003, "analyze": 0.0002, "compare": 0.0054, "evaluate": 0.0009}, "inserted": 8, "watermark": "2024-01-02 08:00:00+00"}', NULL);
+INSERT INTO etl.step_log VALUES (2, 'migrate', 'ok', '2027-01-02 08:41:54.581963+00', '2027-01-02 08:41:54.589691+00', DEFAULT, 0, 0, 0, '{}', NULL);
+INSERT INTO etl.step_log VALUES (2, 'staging.readings', 'ok', '2027-01-02 08:41:54.590483+00', '2027-01-02 08:41:54.610973+00', DEFAULT, 1, 0, 1, '{"window": "1 of 1 files", "seconds": {"copy": 0.003, "plan": 0.0163, "inspect": 0}}', NULL);
+INSERT INTO etl.step_log VALUES (2, 'dwh.readings', 'ok', '2027-01-02 08:41:54.611279+00', '2027-01-02 08:41:54.624856+00', DEFAULT, 1, 0, 1, '{"key": ["id"], "method": "INSERT ... SELECT", "window": "1 of 1 files", "indexes": "kept: only 1 rows", "seconds": {"lock": 0.0001, "plan": 0.001, "commit": 0.0055, "insert": 0.0019, "analyze": 0.0008, "compare": 0.0008, "evaluate": 0.0002}, "inserted": 1, "watermark": "2.csv (file 1)"}', NULL);
+INSERT INTO etl.step_log VALUES (2, 'staging.customers', 'ok', '2027-01-02 08:41:54.590484+00', '2027-01-02 08:41:54.630921+00', DEFAULT, 1, 0, 1, '{"window": "at >= 2024-01-01 08:00:00+00", "seconds": {"copy": 0.0051, "plan": 0.0245, "inspect": 0.0005}}', NULL);
+INSERT INTO etl.step_log VALUES (2, 'staging.orders', 'ok', '2027-01-02 08:41:54.590561+00', '2027-01-02 08:41:54.631731+00', DEFAULT, 1, 0, 1, '{"window": "at >= 2024-01-02 08:00:00+00", "seconds": {"copy": 0.0007, "plan": 0.0296, "inspect": 0.0002}}', NULL);
+INSERT INTO etl.step_log VALUES (2, 'dwh.customers', 'ok', '2027-01-02 08:41:54.632142+00', '2027-01-02 08:41:54.641748+00', DEFAULT, 1, 2, 1, '{"key": ["id"], "method": "INSERT ... SELECT", "window": "at >= 2024-01-01 08:00:00+00", "indexes": "kept: only 1 rows", "removed": 1, "seconds": {"lock": 0.0002, "plan": 0.0011, "commit": 0.002, "insert": 0.0002, "analyze": 0.0003, "compare": 0.0027, "evaluate": 0, "read_keys": 0.0007, "close_versions": 0.0021}, "updated": 1, "keys_read": 7, "watermark": "2024-02-01 00:00:00+00"}', NULL);
+INSERT INTO etl.step_log VALUES (2, 'dwh.orders', 'ok', '2027-01-02 08:41:54.632746+00', '2027-01-02 08:41:54.642909+00', DEFAULT, 1, 1, 1, '{"key": ["id"], "method": "INSERT ... SELECT", "window": "at >= 2024-01-02 08:00:00+00", "indexes": "kept: only 1 rows", "seconds": {"lock": 0.0001, "plan": 0.0012, "commit": 0.0018, "delete": 0.0013, "insert": 0.0002, "analyze": 0.0003, "compare": 0.001, "evaluate": 0, "record_keys": 0.0021}, "updated": 1, "watermark": "2024-02-02 00:00:00+00"}', NULL);
+INSERT INTO etl.step_log VALUES (2, 'marts.sales', 'ok', '2027-01-02 08:41:54.643359+00', '2027-01-02 08:41:54.656614+00', DEFAULT, 1, 1, 1, '{"key": ["customer"], "why": "dwh.orders changed", "method": "INSERT ... SELECT", "indexes": "kept: only 1 rows", "refresh": "1 keys", "removed": 1, "seconds": {"lock": 0.0001, "plan": 0.0074, "commit": 0.0017, "delete": 0.0004, "insert": 0.0002, "analyze": 0.0004, "compare": 0.0017, "evaluate": 0.0009}, "inserted": 1}', NULL);
+INSERT INTO etl.step_log VALUES (2, 'dwh.shipments', 'ok', '2027-01-02 08:41:54.642277+00', '2027-01-02 08:41:54.659182+00', DEFAULT, 1, 0, 0, '{"key": ["id"], "window": "at >= 2024-01-02 08:00:00+00", "seconds": {"lock": 0, "plan": 0.0065, "commit": 0.0013, "compare": 0.0068, "evaluate": 0.0012}, "watermark": "2024-02-02 00:00:00+00"}', NULL);
+INSERT INTO etl.step_state VALUES ('test', 'dwh.readings', '{}', 'staging.readings', '2.csv (file 1)', '', '{}', 'folder staging.readings', 'c51e85fc686a93caf26f3676/e889b07b59dade60a97b60c7', '{"the server''s settings": "f2932fb8dee749e343e15804"}', '16581/0', 'b7ea94d19d9e0dda9858a150', true, false, false, false, '2027-01-02 08:41:54.622979+00');
+INSERT INTO etl.step_state VALUES ('test', 'dwh.customers', '{}', 'staging.customers', '2024-02-01 00:00:00+00', '', '{}', '7726127821141257299/16388/16390 staging.customers at 1', '997ca4d776096e1dd033f9cb/e889b07b59dade60a97b60c7', '{"the server''s settings": "f2932fb8dee749e343e15804"}', '16562/0', 'dd84e5ded53f58b81acb4b03', true, false, false, false, '2027-01-02 08:41:54.640158+00');
+INSERT INTO etl.step_state VALUES ('test', 'dwh.orders', '{}', 'staging.orders', '2024-02-02 00:00:00+00', '', '{}', '7726127821141257299/16388/16397 staging.orders at 1', 'bd431f003567fd40dc34ab48/e889b07b59dade60a97b60c7', '{"the server''s settings": "f2932fb8dee749e343e15804"}', '16569/0', '9fe34496c0fe3bc2c3b4def9', true, false, false, false, '2027-01-02 08:41:54.641254+00');
+INSERT INTO etl.step_state VALUES ('test', 'marts.sales', '{}', '', '', '', '{}', '', '1fabecfc4e425a45ce627c77/e3b0c44298fc1c149afbf4c8', '{"dwh.orders": "9fe34496c0fe3bc2c3b4def9", "the server''s settings": "f2932fb8dee749e343e15804"}', '16620/0', '1edc9fb246d592f0debe7f5f', true, false, false, false, '2027-01-02 08:41:54.654992+00');
+INSERT INTO etl.step_state VALUES ('test', 'dwh.shipments', '{}', 'staging.orders', '2024-02-02 00:00:00+00', '', '{}', '7726127821141257299/16388/16397 staging.orders at 1', 'fe5a4858fea69f88fe888995/e889b07b59dade60a97b60c7', '{"dwh.customers": "dd84e5ded53f58b81acb4b03", "the server''s settings": "f2932fb8dee749e343e15804"}', '16574/0', '4af916de90069a477f64dea5', true, false, false, false, '2027-01-02 08:41:54.657932+00');
 INSERT INTO etl.step_table VALUES ('dwh.customers', 'test', false);
 INSERT INTO etl.step_table VALUES ('dwh.orders', 'test', false);
 INSERT INTO etl.step_table VALUES ('dwh.readings', 'test', false);
 INSERT INTO etl.step_table VALUES ('dwh.shipments', 'test', false);
+INSERT INTO etl.step_table VALUES ('staging.orders', 'test', true);
 INSERT INTO etl.step_table VALUES ('staging.readings', 'test', true);
 INSERT INTO etl.step_table VALUES ('staging.customers', 'test', true);
-INSERT INTO etl.step_table VALUES ('staging.orders', 'test', true);
 INSERT INTO etl.step_table VALUES ('marts.sales', 'test', true);
-INSERT INTO etl.table_change VALUES (16580, 1, 0);
-INSERT INTO etl.table_change VALUES (16568, 1, 0);
-INSERT INTO etl.table_change VALUES (16561, 1, 0);
-INSERT INTO etl.table_change VALUES (16561, 1, 0);
-INSERT INTO etl.table_change VALUES (16619, 1, 0);
-INSERT INTO etl.table_change VALUES (16573, 1, 0);
-INSERT INTO etl.table_change VALUES (16580, 1, 0);
-INSERT INTO etl.table_change VALUES (16568, 1, 0);
-INSERT INTO etl.table_change VALUES (16568, 1, 0);
-INSERT INTO etl.table_change VALUES (16561, 1, 0);
-INSERT INTO etl.table_change VALUES (16561, 1, 0);
-INSERT INTO etl.table_change VALUES (16619, 1, 0);
-INSERT INTO etl.table_change VALUES (16619, 1, 0);
+INSERT INTO etl.table_change VALUES (16581, 1, 0);
+INSERT INTO etl.table_change VALUES (16569, 1, 0);
+INSERT INTO etl.table_change VALUES (16562, 1, 0);
+INSERT INTO etl.table_change VALUES (16562, 1, 0);
+INSERT INTO etl.table_change VALUES (16620, 1, 0);
+INSERT INTO etl.table_change VALUES (16574, 1, 0);
+INSERT INTO etl.table_change VALUES (16581, 1, 0);
+INSERT INTO etl.table_change VALUES (16569, 1, 0);
+INSERT INTO etl.table_change VALUES (16562, 1, 0);
+INSERT INTO etl.table_change VALUES (16562, 1, 0);
+INSERT INTO etl.table_change VALUES (16569, 1, 0);
+INSERT INTO etl.table_change VALUES (16620, 1, 0);
+INSERT INTO etl.table_change VALUES (16620, 1, 0);
 INSERT INTO marts.sales VALUES (8, 80.00);
 INSERT INTO marts.sales VALUES (7, 70.00);
 INSERT INTO marts.sales VALUES (1, 10.00);

@@ -9,6 +9,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"nightload/internal/location"
@@ -30,6 +31,7 @@ func (s *Source) Describe(ctx context.Context, shape *source.Shape) error {
 	if shape.Files, err = location.Glob(ctx, s.Location, pattern); err != nil {
 		return shape.Step.Errorf("%w", err)
 	}
+	slices.SortFunc(shape.Files, source.CompareFiles)
 	shape.Format, shape.Identity = source.TextFormat, s.Location.Identity()
 	return shape.SetCursor()
 }
