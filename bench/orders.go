@@ -52,6 +52,20 @@ func ordersFiles() map[string]string {
 	}
 }
 
+// copyFiles pass the columns through, as the files that "nightload add" writes do, and as the peers do.
+func copyFiles() map[string]string {
+	files := ordersFiles()
+	files["sql/dwh/orders.sql"] = "SELECT id, customer_id, status, amount, note, created_at, updated_at FROM staging.orders"
+	return files
+}
+
+// transforming is a first load that must go through staging.
+func (l *lab) transforming(env string) contender {
+	c := l.ours(func() { l.project(bareTable+indexes, ordersFiles()); l.write(".env", env) }, "run")
+	c.name = "nightload with lower(status)"
+	return c
+}
+
 func (l *lab) ours(prepare func(), args ...string) contender {
 	return contender{"nightload", prepare, func() { l.nightload(args...) }, "nightload"}
 }

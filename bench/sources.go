@@ -76,7 +76,7 @@ func mySQL(s *shop) {
 		ALTER TABLE orders ADD KEY (customer_id), ADD KEY (status, created_at), ADD KEY (updated_at)`))
 	url := "mysql://root@" + address.String() + "/shop"
 	s.race("First load from MariaDB", countAndSum, nil,
-		s.ours(func() { s.project(bareTable+indexes, ordersFiles()); s.write(".env", "SOURCE="+url) }, "run"),
+		s.ours(func() { s.project(bareTable+indexes, copyFiles()); s.write(".env", "SOURCE="+url) }, "run"), s.transforming("SOURCE="+url),
 		s.peer("pgloader", "shop", "--with", prefetch, url, s.pgloaderURL("peer")),
 		contender{`\copy and indexes`, func() { s.recreate("floor", bareTable) }, func() { s.sql("floor", `\copy dwh.orders FROM '`+csv+"' (FORMAT csv, HEADER)", indexes) }, "floor"})
 }

@@ -11,7 +11,7 @@ func firstLoad(s *shop) {
 	// The peers copy a table with its indexes.
 	s.sql("src", "CREATE INDEX ON orders (customer_id); CREATE INDEX ON orders (status, created_at)")
 	s.race("First load", ordersSum, nil,
-		s.ours(func() { s.project(bareTable+indexes, ordersFiles()) }, "run"), s.plain(s.newPlain, true), s.floor(),
+		s.ours(func() { s.project(bareTable+indexes, copyFiles()) }, "run"), s.transforming(""), s.plain(s.newPlain, true), s.floor(),
 		s.peer("pgloader", "public", "--with", prefetch, s.pgloaderURL("src"), s.pgloaderURL("peer")),
 		s.peer("pgcopydb", "public", "clone", "--restart", "--dir", s.dir+"/pgcopydb", "--source", "dbname=src", "--target", "dbname=peer"))
 }

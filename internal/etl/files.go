@@ -24,6 +24,9 @@ func (s *State) SaveFiles(ctx context.Context, c *pg.Conn, files []source.File, 
 
 // Reject records rows that a step set aside, in c's transaction.
 func (r *Run) Reject(ctx context.Context, c *pg.Conn, step string, rejects []source.Reject) error {
+	if len(rejects) == 0 {
+		return nil
+	}
 	for i := range rejects {
 		rejects[i].Text, rejects[i].Error = storable(rejects[i].Text), storable(rejects[i].Error)
 	}

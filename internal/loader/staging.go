@@ -23,6 +23,8 @@ type stage struct {
 	step *project.Step
 	// use is held by a reader of a delta, so that no other replaces the rows under it.
 	use sync.Mutex
+	// passed is set when the step left it to its one reader to read the source.
+	passed bool
 
 	shapeMu sync.Mutex
 	shape   *source.Shape
@@ -107,21 +109,23 @@ func (r *run) runStaging(ctx context.Context, t *task) error {
 		if stop(); err != nil {
 			return err
 		}
+		if n.window.Whole() {
+			if reader, err := r.streamsTo(ctx, c, t.step); err != nil {
+				return err
+			} else if reader != nil {
+				r.stages[t.step].passed, t.Detail["note"] = true, "the rows go straight into "+reader.Name
+				return c.Exec(ctx, "DELETE FROM "+t.step.Table.SQL())
+			}
+		}
 		e, fresh, err := r.ensure(ctx, c, t, t.step, n)
 		if err != nil {
 			return err
 		}
 		if fresh {
 			t.Read, t.Written = t.Read+e.Rows, t.Written+e.Rows
+			t.addNotes(e)
 		}
 		describeWindow(t.detail(), e, n.why)
-		var notes []string
-		for _, name := range slices.Sorted(maps.Keys(e.Notes)) {
-			if earlier, _ := t.Detail[name].(int64); fresh {
-				t.Detail[name], notes = earlier+e.Notes[name], append(notes, fmt.Sprint(earlier+e.Notes[name], " ", strings.Replace(name, "_", " ", 3)))
-				t.Detail["note"] = strings.Join(notes, ", ")
-			}
-		}
 		if t.step.Kind == project.Files && len(shape.Files) == 0 {
 			t.Detail["note"] = "no file matches " + t.step.Files
 		}
@@ -130,6 +134,24 @@ func (r *run) runStaging(ctx context.Context, t *task) error {
 		}
 		return nil
 	})
+}
+
+// addNotes adds what the source counted to a task's detail.
+func (t *task) addNotes(e *warehouse.Extract) {
+	var notes []string
+	for _, name := range slices.Sorted(maps.Keys(e.Notes)) {
+		earlier, _ := t.Detail[name].(int64)
+		t.Detail[name], notes = earlier+e.Notes[name], append(notes, fmt.Sprint(earlier+e.Notes[name], " ", strings.Replace(name, "_", " ", 3)))
+		t.Detail["note"] = strings.Join(notes, ", ")
+	}
+}
+
+// reader reads a staging step's source, counting the rows as a task's progress.
+func (r *run) reader(ctx context.Context, t *task, step *project.Step) (warehouse.Reader, error) {
+	src, err := r.source(ctx, step.Source)
+	return func(ctx context.Context, req source.Request, w io.Writer) (source.Outcome, error) {
+		return src.Extract(ctx, req, source.RowCounter{Writer: w, Add: t.progress})
+	}, err
 }
 
 // readersNeed is the widest need among the dwh steps that read a delta: the selected ones, if there are any.
@@ -188,7 +210,7 @@ func (r *run) ensure(ctx context.Context, c *pg.Conn, t *task, step *project.Ste
 	if s.extract != nil && n.metBy(s.extract) {
 		return s.extract, false, nil
 	}
-	src, err := r.source(ctx, step.Source)
+	read, err := r.reader(ctx, t, step)
 	if err != nil {
 		return nil, false, err
 	}
@@ -204,10 +226,7 @@ func (r *run) ensure(ctx context.Context, c *pg.Conn, t *task, step *project.Ste
 		}
 	}
 	defer c.Rollback(ctx)
-	e, err = r.Warehouse.Stage(ctx, c, req, func(ctx context.Context, req source.Request, w io.Writer) (source.Outcome, error) {
-		return src.Extract(ctx, req, source.RowCounter{Writer: w, Add: t.progress})
-	}, detail)
-	if err == nil && len(e.Rejects) > 0 {
+	if e, err = r.Warehouse.Stage(ctx, c, req, read, detail); err == nil {
 		err = r.log.Reject(ctx, c, step.Name, e.Rejects)
 	}
 	if err == nil {

@@ -46,6 +46,9 @@ func (r *run) loadTable(ctx context.Context, c *pg.Conn, t *task, whole string) 
 	load.Edited = table.edited() && step.OnEdit != project.Keep
 	load.Rekeyed = load.Edited && table.plan.Rekeys(table.state.Definition)
 
+	if done, err := r.streamTable(ctx, c, t, table, load, versions); done || err != nil {
+		return err
+	}
 	var delta *warehouse.Extract
 	if load.Delta != nil {
 		if delta, load.Doubt, err = r.deltaFor(ctx, c, t, table, versions, whole); err != nil {
@@ -89,18 +92,22 @@ func (r *run) loadTable(ctx context.Context, c *pg.Conn, t *task, whole string) 
 		return k.Child != step.Table && slices.ContainsFunc(r.steps, func(s *project.Step) bool { return s.Table == k.Child && s.Layer == project.DWH })
 	})
 	result, err := r.Warehouse.Write(ctx, c, load, func(result warehouse.Result) error {
-		defer t.detail().Time("commit")()
-		states, err := table.statesAfter(ctx, c, result, delta, versions)
-		if err != nil {
-			return err
-		}
-		return r.commit(ctx, c, step, states)
+		return r.commitTable(ctx, c, t, table, result, delta, versions)
 	})
 	if err != nil {
 		return err
 	}
 	r.account(t, table, result)
 	return nil
+}
+
+func (r *run) commitTable(ctx context.Context, c *pg.Conn, t *task, table *target, result warehouse.Result, delta *warehouse.Extract, versions map[string]string) error {
+	defer t.detail().Time("commit")()
+	states, err := table.statesAfter(ctx, c, result, delta, versions)
+	if err != nil {
+		return err
+	}
+	return r.commit(ctx, c, t.step, states)
 }
 
 // inspect plans a step and reads the versions of its inputs. For a mart it

@@ -77,6 +77,8 @@ type Shape struct {
 	Declared [][]string
 	// Files are those that the step's pattern matches now, in order.
 	Files []File
+	// Rows is a rough estimate of their number, or 0.
+	Rows float64
 	// Identity changes when the rows come from somewhere else, and a watermark means nothing.
 	Identity string
 }

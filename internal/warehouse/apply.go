@@ -135,11 +135,7 @@ func (x *write) insert(ctx context.Context) error {
 	if x.diff == "" {
 		x.Inserted = count
 	}
-	if rebuild == "" {
-		return nil
-	}
-	defer x.Detail.Time("rebuild_indexes")()
-	return x.main.Exec(ctx, rebuild)
+	return x.rebuild(ctx, rebuild)
 }
 
 // copyFormat is binary unless a column's type may have no binary form.

@@ -115,6 +115,14 @@ func (x *write) drop(ctx context.Context, objects []rebuildable, why string) (re
 	return strings.Join(creates, ";\n"), x.main.Exec(ctx, strings.Join(drops, ";\n"))
 }
 
+func (x *write) rebuild(ctx context.Context, sql string) error {
+	if sql == "" {
+		return nil
+	}
+	defer x.Detail.Time("rebuild_indexes")()
+	return x.main.Exec(ctx, sql)
+}
+
 // seize takes a table exclusively if it is free within a moment. It never
 // queues, since every new reader would queue behind it.
 func (x *write) seize(ctx context.Context, table string) (locked bool, err error) {

@@ -114,10 +114,16 @@ func (w *Warehouse) Stage(ctx context.Context, c *pg.Conn, req source.Request, r
 			return nil, err
 		}
 	}
-	return e, e.findGreatest(ctx, c)
+	if req.Shape.Cursor == nil {
+		return e, nil
+	}
+	return e, e.findGreatest(ctx, c, e.Table(), req.Shape.Cursor.Column)
 }
 
 var copyLine = regexp.MustCompile(`^COPY .*?, line (\d+)(?:, column ([^:]*))?`)
+
+// refusedRow is the server's refusal of a row, placed in its file.
+type refusedRow struct{ error }
 
 // copy runs one COPY for each part of the request. Rows of a later file thus have a greater cmin.
 func (e *Extract) copy(ctx context.Context, c *pg.Conn, sql string, read Reader) error {
@@ -135,7 +141,7 @@ func (e *Extract) copy(ctx context.Context, c *pg.Conn, sql string, read Reader)
 		if refused, ok := errors.AsType[*pg.Error](err); ok && out.Place != nil && copyLine.MatchString(refused.Where) {
 			m := copyLine.FindStringSubmatch(refused.Where)
 			row, _ := strconv.ParseInt(m[1], 10, 64)
-			return fmt.Errorf("%s: column %s: %s", out.Place(row), cmp.Or(m[2], "unknown"), refused.Message)
+			return refusedRow{fmt.Errorf("%s: column %s: %s", out.Place(row), cmp.Or(m[2], "unknown"), refused.Message)}
 		} else if err != nil {
 			return err
 		}
@@ -194,17 +200,18 @@ func Recall(ctx context.Context, c *pg.Conn, req source.Request) (*Extract, erro
 	return e, nil
 }
 
-func (e *Extract) findGreatest(ctx context.Context, c *pg.Conn) error {
+// findGreatest sets Greatest from the column of a table that has the cursor's values.
+func (e *Extract) findGreatest(ctx context.Context, c *pg.Conn, table sqltext.Name, name string) error {
 	if e.Ceiling == nil || e.Rows == 0 {
 		return nil
 	}
 	cursor := e.Shape.Cursor
-	column, value, floor := sqltext.Ident(cursor.Column), "max(%s)", ""
+	column, value, floor := sqltext.Ident(name), "max(%s)", ""
 	if cursor.IsTime() {
 		value, floor = "extract(epoch FROM max(%s))", " AND "+column+" > '0201-01-01'" // clear of the year 1, whatever the lookback
 	}
 	text, err := pg.Value[string](ctx, c, fmt.Sprintf("SELECT coalesce(%s::text, '') FROM %s WHERE %s <= %s%s",
-		fmt.Sprintf(value, column), e.Table().SQL(), column, sqltext.Literal(cursor.Format(e.Ceiling)), floor))
+		fmt.Sprintf(value, column), table.SQL(), column, sqltext.Literal(cursor.Format(e.Ceiling)), floor))
 	e.Greatest, _ = new(big.Rat).SetString(text)
 	return err
 }

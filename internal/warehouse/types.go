@@ -63,6 +63,7 @@ func (p *Plan) rounds(name, expr string) string {
 	from, to := slices.Index(numberTypes, f.DataTypeOID), slices.Index(numberTypes, column.TypeOID)
 	switch {
 	case sameType(f, column):
+	case f.DataTypeOID == pgtype.NumericOID && f.TypeModifier >= 0 && column.Modifier >= 0 && scale(f.TypeModifier) <= scale(column.Modifier):
 	case from > 2 && to >= 0 && (to <= 2 || column.Modifier >= 0):
 		return fmt.Sprintf("%s::numeric <> %[1]s::%s", expr, column.Type)
 	case column.TypeOID == pgtype.DateOID && slices.Contains(timeTypes, f.DataTypeOID),
@@ -71,6 +72,9 @@ func (p *Plan) rounds(name, expr string) string {
 	}
 	return ""
 }
+
+// scale is that of a numeric's modifier, whose low eleven bits hold it with its sign.
+func scale(modifier int32) int32 { return (modifier - 4) << 21 >> 21 }
 
 // refuseRounding fails if a source's value that the file passes through would lose digits or its time of day.
 // An INSERT would round it in silence, and no later comparison could tell.

@@ -103,6 +103,10 @@ func (w *Warehouse) Write(ctx context.Context, c *pg.Conn, l Load, commit func(R
 	if err != nil {
 		return x.Result, x.explain(ctx, err)
 	}
+	return x.finish(ctx, commit)
+}
+
+func (x *write) finish(ctx context.Context, commit func(Result) error) (Result, error) {
 	if err := commit(x.Result); err != nil {
 		return x.Result, pg.Locate(err, x.query, advice)
 	}

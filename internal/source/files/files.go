@@ -32,6 +32,7 @@ func (s *Source) Describe(ctx context.Context, shape *source.Shape) error {
 		return shape.Step.Errorf("%w", err)
 	}
 	slices.SortFunc(shape.Files, source.CompareFiles)
+	shape.Rows = float64(source.Request{Shape: shape}.Bytes() / 100)
 	shape.Format, shape.Identity = source.TextFormat, s.Location.Identity()
 	return shape.SetCursor()
 }

@@ -34,6 +34,7 @@ const catalogSQL = `
 	SELECT (` + typesSQL + `), concat_ws('/', CASE WHEN has_function_privilege('pg_control_system()', 'EXECUTE')
 			THEN (SELECT system_identifier FROM pg_control_system()) END,
 		(SELECT oid FROM pg_database WHERE datname = current_database())),
+	(SELECT coalesce(sum(greatest(reltuples, relpages * 10)), 0)::float8 FROM pg_class WHERE oid = $1),
 	EXISTS (SELECT FROM pg_class WHERE oid = $1 AND (relkind IN ('p', 'm') OR relkind = 'r' AND NOT relhassubclass)),
 	(SELECT coalesce(json_agg(key ORDER BY NOT indisprimary, indexrelid), '[]') FROM pg_index i, LATERAL (SELECT (indkey::int2[])[0:indnkeyatts - 1]) k(key)
 		WHERE indrelid = $1 AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
@@ -82,6 +83,7 @@ func (s *Source) Describe(ctx context.Context, shape *source.Shape) error {
 type description struct {
 	Types    [][2]string // at the source, and in staging
 	Database string
+	Rows     float64
 	IsTable  bool
 	Keys     [][]uint16
 
@@ -120,6 +122,7 @@ func (d description) describeColumns(shape *source.Shape) error {
 // describeKeys finds the keys of the query's table that are keys of its result too.
 func (d description) describeKeys(shape *source.Shape) {
 	shape.Identity, shape.Exhaustive = fmt.Sprintf("%s/%d", d.Database, d.table), d.IsTable
+	shape.Rows = d.Rows
 	for _, key := range d.Keys {
 		var names []string
 		for _, number := range key {

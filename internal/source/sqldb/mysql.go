@@ -140,8 +140,8 @@ func (m *mySQL) column(_ context.Context, _ *sql.Conn, _ *project.Step, t *sql.C
 	case "FLOAT": // as text the server gives only six of its digits
 		column.Expr = "%s * 1e0"
 	case "DECIMAL": // the driver's precision is one short for an unsigned column
-		if _, scale, ok := t.DecimalSize(); ok && scale == 0 {
-			column.Type = "numeric(65,0)"
+		if _, scale, ok := t.DecimalSize(); ok {
+			column.Type = fmt.Sprintf("numeric(65,%d)", scale)
 		}
 	}
 	if column.Type == "" {
@@ -150,15 +150,15 @@ func (m *mySQL) column(_ context.Context, _ *sql.Conn, _ *project.Step, t *sql.C
 	return column, nil
 }
 
-func (m *mySQL) uniques(ctx context.Context, c *sql.Conn, table sqltext.Name) ([][]string, bool, error) {
+func (m *mySQL) uniques(ctx context.Context, c *sql.Conn, table sqltext.Name) (keys, size [][]string, err error) {
 	const where = " WHERE table_schema = coalesce(nullif(?, ''), DATABASE()) AND table_name = ?"
-	found, err := texts(ctx, c, "SELECT 1 FROM information_schema.tables"+where+" AND table_type = 'BASE TABLE'", table.Schema, table.Name)
+	found, err := texts(ctx, c, "SELECT table_rows FROM information_schema.tables"+where+" AND table_type = 'BASE TABLE'", table.Schema, table.Name)
 	if err != nil || len(found) != 1 {
-		return nil, false, err
+		return nil, nil, err
 	}
 	rows, err := texts(ctx, c, "SELECT index_name, column_name, nullable = 'YES' FROM information_schema.statistics"+where+
 		" AND non_unique = 0 ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index", table.Schema, table.Name)
-	return grouped(rows), true, err
+	return grouped(rows), found, err
 }
 
 func (m *mySQL) tables(ctx context.Context, c *sql.Conn) ([]sqltext.Name, error) {

@@ -12,6 +12,7 @@ import (
 	"io"
 	"math/big"
 	"slices"
+	"strconv"
 	"strings"
 
 	"nightload/internal/project"
@@ -28,8 +29,8 @@ type engine interface {
 	begin(ctx context.Context, c *sql.Conn) error
 	// column maps a result column to its staging column. rows is the step's query.
 	column(ctx context.Context, c *sql.Conn, step *project.Step, t *sql.ColumnType, rows string) (source.Column, error)
-	// uniques lists a table's unique keys that have no NULLs, the primary key first. isTable is false for a view.
-	uniques(ctx context.Context, c *sql.Conn, table sqltext.Name) (keys [][]string, isTable bool, err error)
+	// uniques lists a table's unique keys that have no NULLs, the primary key first. size is its estimated rows, and has no row for a view.
+	uniques(ctx context.Context, c *sql.Conn, table sqltext.Name) (keys, size [][]string, err error)
 	ceiling(ctx context.Context, db *sql.DB, c *sql.Conn, req source.Request) (*big.Rat, error)
 	// encoder returns the function that adds a column's values other than NULL. It counts in notes.
 	encoder(column source.Column, notes map[string]int64) func(*source.TextWriter, driver.Value) error
@@ -142,8 +143,10 @@ func (s *Source) describeKeys(ctx context.Context, c *sql.Conn, shape *source.Sh
 	if !ok {
 		return nil
 	}
-	keys, isTable, err := s.uniques(ctx, c, table)
-	shape.Exhaustive = isTable
+	keys, size, err := s.uniques(ctx, c, table)
+	if shape.Exhaustive = len(size) == 1; shape.Exhaustive {
+		shape.Rows, _ = strconv.ParseFloat(size[0][0], 64)
+	}
 	for _, key := range keys {
 		var names []string
 		for _, column := range key {

@@ -104,10 +104,10 @@ func (l *sqLite) column(ctx context.Context, c *sql.Conn, step *project.Step, t 
 	return column, nil
 }
 
-func (l *sqLite) uniques(ctx context.Context, c *sql.Conn, table sqltext.Name) ([][]string, bool, error) {
-	found, err := texts(ctx, c, "SELECT 1 FROM sqlite_schema WHERE type = 'table' AND name = ? COLLATE NOCASE", table.Name)
+func (l *sqLite) uniques(ctx context.Context, c *sql.Conn, table sqltext.Name) (keys, size [][]string, err error) {
+	found, err := texts(ctx, c, "SELECT 0 FROM sqlite_schema WHERE type = 'table' AND name = ? COLLATE NOCASE", table.Name)
 	if err != nil || len(found) != 1 {
-		return nil, false, err
+		return nil, nil, err
 	}
 	// A primary key may hold NULLs here, unless it is the row id.
 	rows, err := texts(ctx, c, `
@@ -115,7 +115,7 @@ func (l *sqLite) uniques(ctx context.Context, c *sql.Conn, table sqltext.Name) (
 		UNION ALL
 		SELECT l.name, i.name, NOT coalesce(t."notnull", 0), i.seqno FROM pragma_index_list(?1) l, pragma_index_info(l.name) i LEFT JOIN pragma_table_info(?1) t ON t.cid = i.cid
 		WHERE l."unique" AND NOT l.partial AND l.origin <> 'pk' ORDER BY 1, 4`, table.Name)
-	return grouped(rows), true, err
+	return grouped(rows), found, err
 }
 
 func (l *sqLite) tables(ctx context.Context, c *sql.Conn) ([]sqltext.Name, error) {
