@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 
 	"nightload/internal/embedded"
@@ -42,8 +43,16 @@ func onNode(url, node string) string {
 	return url + " host=" + strings.Replace(node, "|", " port=", 1)
 }
 
+var spreading sync.Mutex
+
 // spread makes a new database of a coordinator a Citus cluster of its own.
 func (d database) spread(t failer, options string) {
+	if d.server.nodes == nil {
+		return
+	}
+	// Each database sends the shared roles to the workers once, with its first function, and two cannot at a time.
+	spreading.Lock()
+	defer spreading.Unlock()
 	for i, node := range d.server.nodes {
 		if i > 0 {
 			query(t, onNode(d.server.admin, node), "CREATE DATABASE "+d.name+" OWNER loader "+options)
@@ -54,6 +63,8 @@ func (d database) spread(t failer, options string) {
 		add := map[bool]string{true: "citus_set_coordinator_host", false: "citus_add_node"}[i == 0]
 		query(t, d.as("postgres"), fmt.Sprintf("SELECT %s('%s)", add, strings.Replace(node, "|", "', ", 1)))
 	}
+	query(t, d.as("postgres"), "CREATE FUNCTION first() RETURNS void LANGUAGE plpgsql AS 'BEGIN END'")
+	query(t, d.as("postgres"), "DROP FUNCTION first")
 }
 
 // distribute ends a test's first migration, unless it has a citus.sql. It shards each table by the first
@@ -101,8 +112,7 @@ func citusWorld(t *testing.T, archive string) *world {
 
 // It is not parallel, since the crash would reach the other tests.
 func TestCitusWorkerCrash(t *testing.T) {
-	w := citusWorld(t, strings.Replace(gated, "SELECT FROM dwh.t, pg_advisory_xact_lock_shared(1) g WHERE id = 1 AND",
-		"SELECT 1 FROM (SELECT id FROM dwh.t LIMIT 1) t, (SELECT pg_advisory_xact_lock_shared(1)::text FROM staging.t LIMIT 1) l(g) WHERE", 1))
+	w := citusWorld(t, gated)
 	w.run("run")
 	w.want("SELECT count(DISTINCT nodeport) FROM pg_dist_shard JOIN pg_dist_shard_placement USING (shardid) WHERE logicalrelid = 'dwh.t'::regclass", fmt.Sprint(len(citus.nodes)-1))
 	before := w.schema()
@@ -158,4 +168,13 @@ SELECT tenant, count(*) AS n FROM dwh.t GROUP BY 1;
 	w.wh("UPDATE dwh.t SET id = 0 WHERE id = 2")
 	w.run("run")
 	w.want(stepSQL("marts.m", "detail->>'why'"), "dwh.t changed")
+}
+
+// plain is a server without Citus, for a test that chooses a deadlock's victim or restores a dump.
+func plain(t *testing.T) *server {
+	t.Helper()
+	if citus != nil {
+		return ownServer(t)
+	}
+	return shared
 }

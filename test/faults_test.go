@@ -30,7 +30,7 @@ SELECT * FROM t;
 -- sql/dwh/t.sql --
 SELECT id, v FROM staging.t;
 -- sql/checks/gate.sql --
-SELECT FROM dwh.t, pg_advisory_xact_lock_shared(1) g WHERE id = 1 AND g::text = 'never';
+SELECT id FROM dwh.t, (SELECT pg_advisory_xact_lock_shared(1)::text FROM pg_class LIMIT 1) l(g) WHERE id = 1 AND g = 'never';
 `
 
 const atGate = "FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory' AND query ~ 'never'"
@@ -177,11 +177,11 @@ func TestRunThatLostItsLockCannotCommit(t *testing.T) {
 
 func TestDeadlockIsRetried(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, gated, shared, shared)
+	w := newWorld(t, gated, shared, plain(t))
 	w.run("run")
 	w.src("UPDATE t SET v = 'second', n = 2 WHERE id = 1")
 	// The run's session is the one to notice, since the other looks much later.
-	query(t, shared.admin, "ALTER ROLE loader IN DATABASE "+w.warehouse.name+" SET deadlock_timeout = '2s'")
+	query(t, w.warehouse.server.admin, "ALTER ROLE loader IN DATABASE "+w.warehouse.name+" SET deadlock_timeout = '2s'")
 	w.open("gate", w.warehouse.as("postgres"), "SET deadlock_timeout = '1h'; SELECT pg_advisory_xact_lock(1)")
 	w.open("writer", w.warehouse.as("postgres"), "LOCK dwh.t IN ROW EXCLUSIVE MODE")
 	p := w.start("run")

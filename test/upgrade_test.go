@@ -40,7 +40,7 @@ func fixtureHeader(t *testing.T) string {
 // pastWorld takes the fixture's sources through their past, calling between where the first run was.
 func pastWorld(t *testing.T, between func(*world)) *world {
 	t.Helper()
-	w := newWorld(t, readFile(t, "testdata/upgrade.txtar"), shared, shared)
+	w := newWorld(t, readFile(t, "testdata/upgrade.txtar"), shared, plain(t))
 	w.write(".env", fmt.Sprintf("SRC=%q\nWH=%q\n", w.source.as("reader"), w.warehouse.as("loader"))) // for the scheduler
 	between(w)
 	w.src(w.read("past/source.sql"))

@@ -124,10 +124,9 @@ type chunk struct {
 	last         bool
 }
 
-func (k *chunk) need(t *target, shape *source.Shape, n need) (need, error) {
+func (k *chunk) need(t *target, shape *source.Shape) (need, error) {
 	if t.plan != nil && t.plan.NeedsWhole != "" {
-		return n, t.step.Errorf(`a range of this table cannot be loaded by itself, so use "nightload run --full": %s`, t.plan.NeedsWhole)
+		return need{}, t.step.Errorf(`a range of this table cannot be loaded by itself, so use "nightload run --full": %s`, t.plan.NeedsWhole)
 	}
-	n.window = k.cuts[shape.Step].window(k.index)
-	return n, nil
+	return t.window(k.cuts[shape.Step].window(k.index)), nil
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightload/internal/human"
 	"nightload/internal/migrate"
 	"nightload/internal/pg"
 	"nightload/internal/project"
@@ -89,7 +90,7 @@ func (r *run) explain(ctx context.Context, c *pg.Conn, s *project.Step, out *Ste
 	plan := table.plan
 	out.State, out.Key, out.Write = "never loaded", plan.Key, plan.Mode
 	if !table.state.LoadedAt.IsZero() {
-		out.State = "loaded " + table.state.LoadedAt.Format("2006-01-02 15:04:05 MST")
+		out.State = "loaded " + human.Time(table.state.LoadedAt)
 	}
 	if table.state.Watermark != "" {
 		out.State += ", watermark " + table.state.Watermark

@@ -73,6 +73,13 @@ func forgetsFiles(step *project.Step) bool {
 // need is the changed files. A late file must not undo those after it: unless
 // the table shows which version it holds, they are read again with it.
 func (l *ledger) need(t *target) need {
+	idle := !l.news(t.step) && t.state.TableVersion == t.version.Writes // so even a whole read would change nothing
+	switch {
+	case !idle && t.plan != nil && t.plan.NeedsWhole != "":
+		return need{why: t.plan.NeedsWhole}
+	case l.replaced && t.step.Deletes != project.Keep:
+		return need{why: "a file was replaced or removed"}
+	}
 	n := need{window: source.Window{Files: append([]source.File{}, l.changed...)}}
 	if len(l.changed) == 0 || t.plan == nil {
 		return n

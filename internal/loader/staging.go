@@ -34,40 +34,6 @@ type stage struct {
 	losses  int
 }
 
-// need is what a reader wants of a staging table.
-type need struct {
-	window     source.Window
-	completeBy []string
-	exact      bool   // an earlier start would not do
-	why        string // for a whole read
-	notable    bool   // the user should hear why
-	doubt      error  // see warehouse.Load
-}
-
-func (n need) request(shape *source.Shape) source.Request {
-	req := source.Request{Shape: shape, Window: n.window}
-	if !n.window.Whole() {
-		req.CompleteBy = n.completeBy
-	}
-	return req
-}
-
-// metBy reports whether an extract holds what is needed, and no part of a group that is not.
-func (n need) metBy(e *warehouse.Extract) bool {
-	have, want := e.Window, n.window
-	switch {
-	case have.Whole() || want.Whole():
-		return have.Whole() && (want.Whole() || !n.exact)
-	case want.Files != nil: // another reader's older file would undo this one's newer rows
-		return slices.Equal(have.Files, want.Files)
-	case n.completeBy != nil && !slices.Equal(n.completeBy, e.CompleteBy):
-		return false
-	case n.exact:
-		return have.From.Cmp(want.From) == 0
-	}
-	return have.From.Cmp(want.From) <= 0
-}
-
 // forget drops an extract that its table no longer holds, and reports whether another is worth trying.
 func (s *stage) forget(lost *warehouse.Extract) bool {
 	s.mu.Lock()
@@ -152,50 +118,6 @@ func (r *run) reader(ctx context.Context, t *task, step *project.Step) (warehous
 	return func(ctx context.Context, req source.Request, w io.Writer) (source.Outcome, error) {
 		return src.Extract(ctx, req, source.RowCounter{Writer: w, Add: t.progress})
 	}, err
-}
-
-// readersNeed is the widest need among the dwh steps that read a delta: the selected ones, if there are any.
-func (r *run) readersNeed(ctx context.Context, c *pg.Conn, shape *source.Shape) (need, error) {
-	if !shape.Step.IsDelta() {
-		return need{why: "there is no @cursor"}, nil
-	}
-	if slices.ContainsFunc(r.steps, func(s *project.Step) bool {
-		return s.Layer != project.Checks && slices.Contains(r.graph.Reads[s], shape.Step) && r.graph.Delta(s) != shape.Step
-	}) {
-		return need{why: "a step needs all of the files"}, nil
-	}
-	reads := func(s *project.Step) bool { return s.Layer == project.DWH && r.graph.Delta(s) == shape.Step }
-	readers := r.steps
-	if !slices.ContainsFunc(readers, reads) {
-		readers = r.graph.Order
-	}
-	widest := need{why: "no dwh file reads it"}
-	first := true
-	for _, reader := range readers {
-		if !reads(reader) {
-			continue
-		}
-		t, err := r.target(ctx, c, reader)
-		if err == nil {
-			// A file that cannot be planned fails in its own step, or can be by then.
-			t.plan, _ = r.plan(ctx, c, reader)
-		}
-		var n need
-		if err == nil {
-			n, err = t.need(ctx, c, shape, nil)
-		}
-		if err != nil {
-			return n, err
-		}
-		if n.completeBy == nil {
-			n.completeBy = widest.completeBy
-		}
-		if first || !widest.window.Whole() && (n.window.Whole() || len(n.window.Files) > len(widest.window.Files) || n.window.From != nil && n.window.From.Cmp(widest.window.From) < 0) {
-			widest = n
-		}
-		widest.completeBy, first = n.completeBy, false
-	}
-	return widest, nil
 }
 
 // ensure returns an extract that meets a need, reading the source if the table does not hold one.

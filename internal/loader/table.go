@@ -5,9 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
-	"nightload/internal/etl"
 	"nightload/internal/pg"
 	"nightload/internal/project"
 	"nightload/internal/sqltext"
@@ -23,7 +21,7 @@ func (r *run) runTable(ctx context.Context, t *task) error {
 	return r.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error {
 		err := r.loadTable(ctx, c, t, "")
 		if errors.Is(err, warehouse.ErrRepeatedKeys) {
-			err = r.loadTable(ctx, c, t, "keys repeat in the source, so they do not show which rows are gone")
+			err = r.loadTable(ctx, c, t, repeatedKeys)
 		}
 		return err
 	})
@@ -163,48 +161,6 @@ func (r *run) deltaFor(ctx context.Context, c *pg.Conn, t *task, table *target, 
 		t.Detail["note"] = "read everything: " + n.why
 	}
 	return e, n.doubt, nil
-}
-
-// statesAfter are the states to commit with a write.
-func (t *target) statesAfter(ctx context.Context, c *pg.Conn, result warehouse.Result, delta *warehouse.Extract, versions map[string]string) ([]*etl.State, error) {
-	states, err := t.settleOthers(ctx, c, result)
-	if err != nil {
-		return nil, err
-	}
-	s := &t.state
-	if t.r.chunk != nil && delta != nil || result.Postponed > 0 {
-		// The table is not complete up to any point, so the state only notes that these values load it.
-		if result.WasEmpty && s.HasRows {
-			s.TableLife = emptied
-		} else if t.loaded {
-			return states, nil
-		}
-		return append(states, s), nil
-	}
-	if result.Changed() {
-		now, err := t.readVersion(ctx, c, false)
-		if err != nil {
-			return nil, err
-		}
-		t.version.Writes = now.Writes // its life stays as seen before the read, so a truncation since then is caught next time
-	}
-	partial := delta != nil && !delta.Window.Whole()
-	switch {
-	case t.ledger != nil:
-		if err := t.ledger.save(ctx, c, t, delta); err != nil {
-			return nil, err
-		}
-	case delta != nil:
-		advance(s, delta)
-	default:
-		s.Forget()
-		s.Staging, s.Source = "", ""
-	}
-	s.KeptEdit = partial && (s.KeptEdit || t.edited())
-	s.Unmatched = result.Unmatched || partial && s.Unmatched
-	s.RepeatedKeys, s.HasRows, s.LoadedAt = result.RepeatedKeys, result.HasRows, time.Now()
-	s.Definition, s.Inputs, s.TableLife, s.TableVersion = t.plan.Definition, versions, t.version.Life, t.version.Writes
-	return append(states, s), nil
 }
 
 // account puts a committed write in its task's log entry.

@@ -157,66 +157,6 @@ func identity(shape *source.Shape) string {
 	return fmt.Sprintf("%s %s %s %d", shape.Identity, shape.Step.Name, shape.Cursor.Column, shape.Cursor.Kind)
 }
 
-// need decides what the step reads of its delta. versions are its inputs', if they are known yet.
-func (t *target) need(ctx context.Context, c *pg.Conn, shape *source.Shape, versions map[string]string) (need, error) {
-	r, state := t.r, t.state
-	var n need
-	if t.plan != nil {
-		n.completeBy = t.plan.CompleteBy
-	}
-	if r.chunk != nil {
-		return r.chunk.need(t, shape, n)
-	}
-	whole := func(why string, notable bool) (need, error) { return need{why: why, notable: notable}, nil }
-	changed, mark := t.changedInput(versions), t.watermark(shape)
-	if shape.Step.Kind == project.Files {
-		var err error
-		if t.ledger, err = t.readLedger(ctx, c, shape); err != nil {
-			return n, err
-		}
-	}
-	idle := t.ledger != nil && !t.ledger.news(t.step) && t.state.TableVersion == t.version.Writes // so even a whole read would change nothing
-	switch {
-	case r.Full, r.report != nil, slices.Contains(r.repair, t.step.Name):
-		return whole("asked for", false)
-	case !t.loaded:
-		return whole("first load", false)
-	case differs(state.TableLife, t.version.Life):
-		return whole("the table was emptied or recreated", true)
-	case differs(state.Source, identity(shape)):
-		return whole("the source database, table or cursor is another one", true)
-	case t.edited() && t.step.OnEdit != project.Keep:
-		return whole("the SQL was edited, or a column's type changed", true)
-	case !idle && t.plan != nil && t.plan.NeedsWhole != "":
-		return whole(t.plan.NeedsWhole, t.ledger == nil)
-	case t.ledger == nil && t.plan != nil && t.step.Deletes != project.Keep && !t.plan.KeysShowDeletes:
-		return whole("not every row comes from "+shape.Step.Name+", so its keys do not show which are gone", true)
-	case changed != "" && t.step.Lookups != project.AsLoaded:
-		return whole(changed, true)
-	case changed != "" && state.Unmatched:
-		return whole(changed+", and some rows had found no match", true)
-	case t.ledger != nil && t.ledger.replaced && t.step.Deletes != project.Keep:
-		return whole("a file was replaced or removed", false)
-	case t.ledger == nil && state.RepeatedKeys && t.step.Deletes != project.Keep:
-		return whole("keys repeat in the source, so they do not show which rows are gone", false)
-	case state.Watermark == "" || mark == nil && t.ledger == nil:
-		return whole("there is no watermark", false)
-	}
-	if state.HasRows {
-		if filled, err := warehouse.HasRows(ctx, c, t.step.Table); err != nil {
-			return n, err
-		} else if !filled {
-			return whole("the table was emptied", true)
-		}
-	}
-	if t.ledger != nil {
-		return t.ledger.need(t), nil
-	}
-	n.window = source.Window{By: shape.Cursor, From: shape.Since(mark)}
-	n.exact = t.step.OnEdit == project.Keep && (t.edited() || state.KeptEdit)
-	return n, nil
-}
-
 // touchedKeys is what a mart with @changes must recompute; nil is all of it.
 func (t *target) touchedKeys(ctx context.Context, c *pg.Conn, versions map[string]string, detail warehouse.Detail) (*warehouse.Touched, error) {
 	touched, whyNot, err := t.plan.TakeTouched(ctx, c, t.state.Inputs, versions)
