@@ -49,6 +49,8 @@ func backfill(s *shop) {
 	}
 	empty := func() { s.project(bareTable+indexes, ordersFiles()) }
 	s.race("Backfill in 37 chunks, empty table", ordersSum, nil, s.ours(empty, chunked...), full(empty))
+	empty = func() { s.project(bareTable+indexes, copyFiles()) }
+	s.race("The same, columns passed through", ordersSum, nil, s.ours(empty, chunked...), full(empty))
 	s.sql("nightload", "VACUUM ANALYZE")
 	s.race("Backfill in 37 chunks, loaded table", ordersSum, nil, s.ours(nil, chunked...), full(nil))
 }

@@ -60,6 +60,7 @@ func (r *run) backfill(ctx context.Context, g Range) error {
 	r.chunk = k
 	err = r.loadChunks(ctx, chunked, progress, done, g.Zone)
 	r.chunk = nil
+	clear(r.plans)
 	if ctx.Err() != nil {
 		r.Events.Notice("backfill", "the same command goes on from here")
 		return err
@@ -165,9 +166,10 @@ func (r *run) loadChunks(ctx context.Context, steps []*project.Step, progress et
 	for k.index = done; k.index < k.count; k.index++ {
 		start, read := time.Now(), r.rowsStaged()
 		k.last = k.index == k.count-1
-		for s := range k.cuts {
-			r.stages[s] = &stage{step: s} // a run in between may have changed the table
+		for s := range k.cuts { // a run in between may have changed the tables
+			r.stages[s] = &stage{step: s, passed: r.stages[s].passed}
 		}
+		clear(r.plans)
 		if err := r.execute(ctx, steps); err != nil {
 			return err
 		}

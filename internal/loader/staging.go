@@ -66,6 +66,7 @@ func (r *run) shapeOf(ctx context.Context, c *pg.Conn, step *project.Step) (*sou
 
 func (r *run) runStaging(ctx context.Context, t *task) error {
 	return r.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error {
+		t.unfinished = r.chunk != nil && !r.chunk.last
 		stop := t.detail().Time("plan")
 		shape, err := r.shapeOf(ctx, c, t.step)
 		if err != nil {
@@ -75,13 +76,14 @@ func (r *run) runStaging(ctx context.Context, t *task) error {
 		if stop(); err != nil {
 			return err
 		}
-		if n.window.Whole() {
+		if n.window.Whole() || r.chunk != nil {
 			if reader, err := r.streamsTo(ctx, c, t.step); err != nil {
 				return err
 			} else if reader != nil {
 				r.stages[t.step].passed, t.Detail["note"] = true, "the rows go straight into "+reader.Name
 				return c.Exec(ctx, "DELETE FROM "+t.step.Table.SQL())
 			}
+			r.stages[t.step].passed = false
 		}
 		e, fresh, err := r.ensure(ctx, c, t, t.step, n)
 		if err != nil {
@@ -95,7 +97,7 @@ func (r *run) runStaging(ctx context.Context, t *task) error {
 		if t.step.Kind == project.Files && len(shape.Files) == 0 {
 			t.Detail["note"] = "no file matches " + t.step.Files
 		}
-		if t.unfinished = r.chunk != nil && !r.chunk.last; !fresh {
+		if !fresh {
 			return r.checkUnchanged(ctx, c, t.step)
 		}
 		return nil

@@ -11,15 +11,20 @@ import (
 )
 
 // A large first load whose file only passes columns through skips the staging table.
+// So do the chunks of a backfill that began on an empty table, until one meets a stored key.
 
 // streamsTo returns the step that can read a staging step's source by itself, or nil.
 func (r *run) streamsTo(ctx context.Context, c *pg.Conn, staging *project.Step) (*project.Step, error) {
 	readers := slices.DeleteFunc(slices.Clone(r.steps), func(s *project.Step) bool { return !slices.Contains(r.graph.Reads[s], staging) })
-	if r.chunk != nil || r.readOnly() || len(r.checks[staging]) > 0 || len(readers) != 1 || r.graph.Delta(readers[0]) != staging || readers[0].Layer != project.DWH {
+	if r.readOnly() || len(r.checks[staging]) > 0 || len(readers) != 1 || r.graph.Delta(readers[0]) != staging || readers[0].Layer != project.DWH {
 		return nil, nil
 	}
-	if plan, _ := r.plan(ctx, c, readers[0]); plan == nil || plan.Streams() == nil { // one that cannot be planned fails in its own step
+	plan, _ := r.plan(ctx, c, readers[0]) // one that cannot be planned fails in its own step
+	if plan == nil || plan.Streams() == nil || r.chunk != nil && (!plan.RefusesDuplicates() || plan.CompleteBy != nil || plan.Table.Kind == "p") {
 		return nil, nil
+	}
+	if r.stages[staging].passed {
+		return readers[0], nil
 	}
 	if filled, err := warehouse.HasRows(ctx, c, readers[0].Table); err != nil || filled {
 		return nil, err
@@ -34,7 +39,7 @@ func (r *run) streamTable(ctx context.Context, c *pg.Conn, t *task, table *targe
 	}
 	shape := load.Delta
 	n, err := table.need(ctx, c, shape, versions)
-	if err != nil || !n.window.Whole() {
+	if err != nil || !n.window.Whole() && r.chunk == nil {
 		return false, err
 	}
 	read, err := r.reader(ctx, t, shape.Step)
@@ -61,7 +66,7 @@ func (r *run) streamTable(ctx context.Context, c *pg.Conn, t *task, table *targe
 	describeWindow(t.detail(), e, n.why)
 	r.account(t, table, result)
 	staging := r.task(shape.Step.Name, shape.Step)
-	staging.Read = e.Rows
+	staging.Read += e.Rows
 	t.addNotes(e)
 	if r.log.Log(ctx, staging.StepRecord) != nil {
 		r.faulted.Store(true)

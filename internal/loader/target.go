@@ -58,7 +58,7 @@ func (t *target) readVersion(ctx context.Context, c *pg.Conn, install bool) (war
 	return warehouse.TableVersion(ctx, c, t.step.Table, install)
 }
 
-// plan plans a step. The plan of a file that reads nothing but its delta is kept for the run.
+// plan plans a step. The plan of a file that reads nothing but its delta is kept for the run, or a backfill's chunk.
 func (r *run) plan(ctx context.Context, c *pg.Conn, step *project.Step) (*warehouse.Plan, error) {
 	r.mu.Lock()
 	plan := r.plans[step]
@@ -81,7 +81,7 @@ func (r *run) plan(ctx context.Context, c *pg.Conn, step *project.Step) (*wareho
 	if plan, err = warehouse.NewPlan(ctx, c, step, r.params, inputs, shapes, r.graph.Delta(step)); err != nil {
 		return nil, err
 	}
-	if plan.Delta != nil && len(inputs.Tables) == 1 && r.chunk == nil {
+	if plan.Delta != nil && len(inputs.Tables) == 1 {
 		r.mu.Lock()
 		r.plans[step] = plan
 		r.mu.Unlock()

@@ -15,7 +15,8 @@ import (
 func (x *write) explain(ctx context.Context, err error) error {
 	err = pg.Locate(err, x.query, advice)
 	code := pg.Code(err)
-	if !strings.HasPrefix(code, "22") || len(x.Extracts) == 0 {
+	lostCode := code == "XX000" && x.Table.Placement != "" // Citus does not pass on the code of a worker's COPY
+	if !strings.HasPrefix(code, "22") && !lostCode || len(x.Extracts) == 0 {
 		return err
 	}
 	e := x.Extracts[0]
@@ -29,8 +30,9 @@ func (x *write) explain(ctx context.Context, err error) error {
 		x.main.Rollback(ctx)
 		x.driven, x.standIns = true, nil
 		rows, _ := x.rowsSQL(ctx, map[sqltext.Name]string{e.Table(): slice(from, count)})
-		return code == pg.Code(x.main.Exec(ctx, fmt.Sprintf(`BEGIN; CREATE TEMP TABLE "nightload trial" AS SELECT %[1]s FROM %[2]s WITH NO DATA;
+		got := pg.Code(x.main.Exec(ctx, fmt.Sprintf(`BEGIN; CREATE TEMP TABLE "nightload trial" AS SELECT %[1]s FROM %[2]s WITH NO DATA;
 			INSERT INTO pg_temp."nightload trial" SELECT %[1]s FROM (%[3]s) r`, sqltext.List("", columns), x.Table.Name.SQL(), rows)))
+		return got == code || lostCode && strings.HasPrefix(got, "22")
 	}
 	from, count := int64(0), e.Rows
 	for count > 1 {

@@ -2,10 +2,13 @@ package warehouse
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"nightload/internal/pg"
 	"nightload/internal/project"
@@ -136,18 +139,26 @@ func (x *write) seize(ctx context.Context, table string) (locked bool, err error
 // RestoreIndexes builds the indexes that a backfill into an empty table put
 // off until its end. Only those that enforce nothing are ever put off.
 func (w *Warehouse) RestoreIndexes(ctx context.Context) error {
-	return w.Pool.Do(ctx, func(c *pg.Conn) error {
-		indexes, err := pg.Structs[struct{ Step, Definition string }](ctx, c, "SELECT step, definition FROM etl.deferred_index WHERE project = $1", w.Project)
-		for _, index := range indexes {
+	type index struct{ Step, Definition string }
+	var indexes []index
+	err := w.Pool.Do(ctx, func(c *pg.Conn) (err error) {
+		indexes, err = pg.Structs[index](ctx, c, "SELECT step, definition FROM etl.deferred_index WHERE project = $1", w.Project)
+		return err
+	})
+	var builds errgroup.Group // no transaction binds them to one session
+	builds.SetLimit(2)
+	for _, index := range indexes {
+		builds.Go(func() error {
 			done := fmt.Sprintf("DELETE FROM etl.deferred_index WHERE project = %s AND definition = %s", sqltext.Literal(w.Project), sqltext.Literal(index.Definition))
-			err := c.Exec(ctx, "SET LOCAL default_tablespace = ''; "+index.Definition+"; "+done)
+			err := w.Pool.Exec(ctx, "SET LOCAL default_tablespace = ''; "+index.Definition+"; "+done)
 			if slices.Contains([]string{pg.UndefinedTable, pg.UndefinedColumn, pg.InvalidSchema, "42P07"}, pg.Code(err)) { // dropped or rebuilt by hand
-				err = c.Exec(ctx, done)
+				err = w.Pool.Exec(ctx, done)
 			}
 			if err != nil {
 				return fmt.Errorf("rebuilding an index of %s after a backfill: %w\n  %s", index.Step, err, index.Definition)
 			}
-		}
-		return err
-	})
+			return nil
+		})
+	}
+	return errors.Join(err, builds.Wait())
 }

@@ -72,7 +72,17 @@ func (x *write) onlyInserts(ctx context.Context) (bool, error) {
 	if x.near == "" || !x.oneToOne || !x.tracesIdentity() || x.Mode != project.Merge || x.ReadKeys != nil || len(x.Followers) > 0 && !x.Chunked {
 		return false, nil
 	}
-	return pg.Value[bool](ctx, x.main, fmt.Sprintf("SELECT NOT EXISTS (SELECT 1 FROM %s t WHERE %s AND %s ORDER BY t.%s LIMIT 1 OFFSET 0)", x.stored, x.near, x.confined(), sqltext.Ident(x.Identity[0])))
+	match, err := x.matcher(ctx, x.fresh, x.Identity)
+	if err != nil {
+		return false, err
+	}
+	none := func(rows string) string {
+		return fmt.Sprintf("NOT EXISTS (SELECT 1 FROM %s t JOIN %s n ON %s WHERE %s AND %s)", x.stored, rows, match("t", "n"), x.near, x.confined())
+	}
+	if x.Table.Placement != "" {
+		return pg.Value[bool](ctx, x.main, "SELECT "+none(x.fresh))
+	}
+	return pg.Value[bool](ctx, x.main, "SELECT "+none("(SELECT * FROM "+x.fresh+" n LIMIT 20)")+" AND "+none(x.fresh)) // the first few mostly settle it
 }
 
 // storedRows is the table as t, joined on a condition, in the way that costs what

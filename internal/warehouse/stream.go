@@ -26,9 +26,7 @@ func (p *Plan) Streams() (columns []string) {
 		len(p.managed()) > 0 || p.Step.Lookups == project.AsLoaded || periodNames[p.Step.Partition] != "" || t.RowSecurity || t.Triggers || t.Placement != "" {
 		return nil
 	}
-	// The unique index must find any duplicate. Without one, repeated keys would go unnoticed.
-	if p.Identity == nil && p.Step.Deletes != project.Keep || p.Identity != nil && !p.distinct &&
-		(!p.tracesIdentity() || len(p.Key) != len(p.Identity) || slices.ContainsFunc(p.Identity, func(name string) bool { return !t.Column(name).NotNull })) {
+	if p.Identity == nil && p.Step.Deletes != project.Keep || p.Identity != nil && !p.distinct && !p.RefusesDuplicates() { // repeated keys would go unnoticed
 		return nil
 	}
 	for _, staged := range p.Delta.Names() {
@@ -45,7 +43,13 @@ func (p *Plan) Streams() (columns []string) {
 	return columns
 }
 
-// Stream is Write for a plan that Streams and a table that is empty. It reads the source itself, and fills in e.
+// RefusesDuplicates reports whether the table's own unique index fails any row whose key is stored already.
+func (p *Plan) RefusesDuplicates() bool {
+	return p.tracesIdentity() && len(p.Key) == len(p.Identity) && !slices.ContainsFunc(p.Identity, func(name string) bool { return !p.Table.Column(name).NotNull })
+}
+
+// Stream is Write for a plan that Streams, and a table that is empty or RefusesDuplicates.
+// It reads the source itself, and fills in e.
 func (w *Warehouse) Stream(ctx context.Context, c *pg.Conn, l Load, e *Extract, read Reader, commit func(Result) error) (Result, error) {
 	x := w.newWrite(c, l)
 	defer x.close(ctx)
@@ -63,12 +67,13 @@ func (x *write) stream(ctx context.Context, e *Extract, read Reader) error {
 	if err := x.lock(ctx); err != nil {
 		return err
 	}
-	if filled, err := HasRows(ctx, x.main, x.Table.Name); err != nil {
+	filled, err := HasRows(ctx, x.main, x.Table.Name)
+	if err != nil {
 		return err
-	} else if filled {
+	}
+	if x.WasEmpty = !filled; filled && (!x.Chunked || !x.RefusesDuplicates()) {
 		return ErrNotStreamed
 	}
-	x.WasEmpty = true
 	rebuild, err := x.dropIndexes(ctx, streamRows)
 	if err != nil {
 		return err
@@ -80,7 +85,7 @@ func (x *write) stream(ctx context.Context, e *Extract, read Reader) error {
 	if stop(); err != nil {
 		return err
 	}
-	x.Read, x.Inserted, x.HasRows = e.Rows, e.Rows, e.Rows > 0
+	x.Read, x.Inserted, x.HasRows = e.Rows, e.Rows, filled || e.Rows > 0
 	if err := x.rebuild(ctx, rebuild); err != nil {
 		return err
 	}
