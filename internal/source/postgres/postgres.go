@@ -94,7 +94,11 @@ func (s *Source) Extract(ctx context.Context, req source.Request, w io.Writer) (
 				return err
 			}
 		}
-		out.Rows, err = c.CopyTo(ctx, w, inSnapshot(view.settled)+"COPY ("+sql+") TO STDOUT (FORMAT binary)")
+		settings := inSnapshot(view.settled)
+		if req.Window.To != nil && req.Shape.Exhaustive && len(req.CompleteBy) == 0 && len(req.Shape.Step.Refs.Tables) == 1 {
+			settings += "SET LOCAL enable_indexscan = off; " // a bitmap reads each page of a chunk once, and keeps the table's order
+		}
+		out.Rows, err = c.CopyTo(ctx, w, settings+"COPY ("+sql+") TO STDOUT (FORMAT binary)")
 		return err
 	})
 	if err != nil && ctx.Err() == nil && s.lost(ctx, view) {
