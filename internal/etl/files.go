@@ -22,14 +22,7 @@ func (s *State) SaveFiles(ctx context.Context, c *pg.Conn, files []source.File, 
 		WHERE (l.stamp, l.digest) <> (excluded.stamp, excluded.digest)`, s.Project, s.Step, s.Params, append([]source.File{}, files...), only)
 }
 
-// Reject records rows that a step set aside, in c's transaction.
-func (r *Run) Reject(ctx context.Context, c *pg.Conn, step string, rejects []source.Reject) error {
-	if len(rejects) == 0 {
-		return nil
-	}
-	for i := range rejects {
-		rejects[i].Text, rejects[i].Error = storable(rejects[i].Text), storable(rejects[i].Error)
-	}
-	return c.Exec(ctx, `INSERT INTO etl.rejects SELECT $1, $2, "File", "Line", nullif("Column", ''), "Error", "Text"
-		FROM jsonb_to_recordset($3) r("File" text, "Line" bigint, "Column" text, "Error" text, "Text" text) ON CONFLICT DO NOTHING`, r.ID, step, rejects)
+// ForgetFiles takes files out of the ledger.
+func (s *State) ForgetFiles(ctx context.Context, c *pg.Conn, names []string) error {
+	return c.Exec(ctx, "DELETE FROM etl.file_ledger WHERE project = $1 AND step = $2 AND params = $3 AND file = ANY ($4)", s.Project, s.Step, s.Params, names)
 }

@@ -119,6 +119,9 @@ func (r *run) explain(ctx context.Context, c *pg.Conn, s *project.Step, out *Ste
 		}
 	}
 	filled, err := warehouse.HasRows(ctx, c, s.Table)
+	if !filled && plan.Streams() != nil {
+		out.Write += "; this time straight from the source, unless another step reads " + plan.Delta.Step.Name
+	}
 	if err == nil {
 		out.SQL, out.Indexes, err = r.Warehouse.Rehearse(ctx, load, !filled)
 	}

@@ -15,12 +15,11 @@ import (
 
 // ledger is a table's watermark for files: how those there now compare with those that it has loaded.
 type ledger struct {
-	shape    *source.Shape
-	changed  []source.File // new, or with other content
-	touched  []source.File // the same content under a new stamp
-	gone     []source.File // loaded, and no longer there
-	lastGone string        // the last by name of the loaded files that are no longer there
-	replaced bool          // a loaded file is changed or gone
+	shape   *source.Shape
+	changed []source.File // new, or with other content
+	touched []source.File // the same content under a new stamp
+	gone    []source.File // loaded, and no longer there; in order
+	again   []string      // the names of the changed files that were loaded before
 }
 
 func (t *target) readLedger(ctx context.Context, c *pg.Conn, shape *source.Shape) (*ledger, error) {
@@ -52,17 +51,17 @@ func (t *target) readLedger(ctx context.Context, c *pg.Conn, shape *source.Shape
 				continue
 			}
 		}
-		l.changed, l.replaced = append(l.changed, f), l.replaced || known
+		if l.changed = append(l.changed, f); known {
+			l.again = append(l.again, f.Name)
+		}
 	}
-	if l.gone = slices.SortedFunc(maps.Values(loaded), source.CompareFiles); len(l.gone) > 0 {
-		l.lastGone, l.replaced = l.gone[len(l.gone)-1].Name, true
-	}
+	l.gone = slices.SortedFunc(maps.Values(loaded), source.CompareFiles)
 	return l, nil
 }
 
 // news reports whether anything has happened to the files that could change the step's table.
 func (l *ledger) news(step *project.Step) bool {
-	return len(l.changed) > 0 || l.lastGone != "" && forgetsFiles(step)
+	return len(l.changed) > 0 || len(l.gone) > 0 && forgetsFiles(step)
 }
 
 // forgetsFiles reports whether a file's rows leave the table with the file.
@@ -77,7 +76,7 @@ func (l *ledger) need(t *target) need {
 	switch {
 	case !idle && t.plan != nil && t.plan.NeedsWhole != "":
 		return need{why: t.plan.NeedsWhole}
-	case l.replaced && t.step.Deletes != project.Keep:
+	case len(l.again)+len(l.gone) > 0 && t.step.Deletes != project.Keep:
 		return need{why: "a file was replaced or removed"}
 	}
 	n := need{window: source.Window{Files: append([]source.File{}, l.changed...)}}
@@ -90,23 +89,29 @@ func (l *ledger) need(t *target) need {
 	if l.shape.Cursor != nil {
 		return need{why: "the newest version of a row may be in any file, and the table does not keep " + l.shape.Cursor.Column}
 	}
-	if l.replaced && l.lastGone == "" {
+	if len(l.again) > 0 && len(l.gone) == 0 {
 		return need{why: "a file was replaced, so a row's newest version may now be in an earlier one"}
 	}
 	first := l.changed[0]
-	if n.window.Files = l.shape.Files[slices.Index(l.shape.Files, first):]; source.CompareFiles(source.File{Name: l.lastGone}, first) > 0 {
+	if n.window.Files = l.shape.Files[slices.Index(l.shape.Files, first):]; len(l.gone) > 0 && source.CompareFiles(l.gone[len(l.gone)-1], first) > 0 {
 		n.doubt = t.step.Errorf("%s would change stored rows, but %s, which comes after it by name, was loaded and is gone, so it cannot be told which version is newer: "+
-			`keep _file or a @cursor column in the table, or let the files that are there win with "nightload run --full"`, first.Name, l.lastGone)
+			`keep _file or a @cursor column in the table, or let the files that are there win with "nightload run --full"`, first.Name, l.gone[len(l.gone)-1].Name)
 	}
 	return n
 }
 
-// renamed lists the files that are gone, and that an extract holds under another name.
+// renamed lists the files that are gone, and that an extract holds under a new name.
 func (l *ledger) renamed(e *warehouse.Extract) (names []string) {
 	type delivery struct{ digest, written string }
 	read := map[delivery]bool{}
+	changed := map[string]bool{}
+	for _, f := range l.changed {
+		changed[f.Name] = true
+	}
 	for _, f := range e.Files {
-		read[delivery{f.Digest, f.Written()}] = f.Written() != ""
+		if changed[f.Name] && f.Written() != "" {
+			read[delivery{f.Digest, f.Written()}] = true
+		}
 	}
 	for _, f := range l.gone {
 		if read[delivery{f.Digest, f.Written()}] {
@@ -135,6 +140,9 @@ func (l *ledger) save(ctx context.Context, c *pg.Conn, t *target, e *warehouse.E
 		return err
 	}
 	if err := l.restamp(ctx, c, t); err != nil {
+		return err
+	}
+	if err := s.ForgetFiles(ctx, c, l.renamed(e)); err != nil {
 		return err
 	}
 	return s.SaveFiles(ctx, c, e.Files, afresh)

@@ -273,6 +273,7 @@ func (r *run) migrate(ctx context.Context, t *task) error {
 	}
 	applied, err := m.Up(ctx)
 	if len(applied) > 0 {
+		r.Warehouse.Pool.Reset() // a session learns of extensions when it begins
 		t.Detail["applied"], t.Detail["note"] = applied, "applied "+strings.Join(applied, ", ")
 	}
 	return err

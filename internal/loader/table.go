@@ -61,7 +61,7 @@ func (r *run) loadTable(ctx context.Context, c *pg.Conn, t *task, whole string) 
 			return r.checkUnchanged(ctx, c, step)
 		}
 		if table.ledger != nil {
-			load.Renamed = table.ledger.renamed(delta)
+			load.Renamed, load.Redelivered = table.ledger.renamed(delta), table.ledger.again
 		} else if r.chunk == nil && step.Deletes != project.Keep {
 			src, err := r.source(ctx, load.Delta.Step.Source)
 			if err != nil {

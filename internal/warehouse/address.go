@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"nightload/internal/project"
 	"nightload/internal/sqltext"
 )
 
@@ -35,7 +36,10 @@ func (x *write) atAddress(alias string) string {
 		}
 		return condition
 	}
-	conditions := []string{`d."nightload tid" IS NOT NULL`, strings.Replace(x.current(), "t.", alias+".", 1)}
+	conditions := []string{`d."nightload tid" IS NOT NULL`}
+	if x.Mode == project.History {
+		conditions = append(conditions, alias+"."+validTo+" IS NULL")
+	}
 	if x.Identity == nil {
 		conditions[0] = x.Table.digest(alias) + ` = d."nightload tid"`
 	}
@@ -49,8 +53,11 @@ func (x *write) atAddress(alias string) string {
 	return strings.Join(conditions, " AND ")
 }
 
-// digest is of all of a stored row's values.
+// digest is of all of a stored row's values. On Citus it must come out the same on every node, which costs more.
 func (t *Table) digest(alias string) string {
+	if t.Placement == "" {
+		return digest(alias, t.Names())
+	}
 	return "etl.row_digest(ROW(" + sqltext.List(alias+".", t.Names()) + "))"
 }
 
@@ -62,4 +69,20 @@ func (x *write) locators() []string {
 	return slices.DeleteFunc(slices.Clone(x.columns), func(name string) bool {
 		return name != x.Table.DistributedBy && (!slices.Contains(x.Key, name) || !x.Table.Column(name).NotNull)
 	})
+}
+
+// maxAddresses is how many are put in one array, which the server holds in memory.
+const maxAddresses = 10_000_000
+
+// deleteSQL deletes the stored rows of the diff rows that meet a condition.
+func (x *write) deleteSQL(condition string) string {
+	table := x.Table.Name.SQL()
+	switch {
+	case x.Table.Placement != "" && x.Identity == nil: // copies share an address, and a digest is too costly to take for each pair
+		return fmt.Sprintf("SET LOCAL enable_nestloop = off; DELETE FROM %s t USING (SELECT DISTINCT %s FROM %s WHERE %s) d WHERE %s; SET LOCAL enable_nestloop TO DEFAULT",
+			table, addressColumns+sqltext.Each(x.locators(), ", %s", ""), x.diff, condition, x.atAddress("t"))
+	case x.Table.Placement == "" && !x.Table.HasParts && x.Updated+x.Removed <= maxAddresses: // in the order of the pages, without a join
+		return fmt.Sprintf(`DELETE FROM %s WHERE ctid = ANY (ARRAY(SELECT "nightload tid" FROM %s WHERE %s))`, table, x.diff, condition)
+	}
+	return fmt.Sprintf("DELETE FROM %s t USING %s d WHERE %s AND %s", table, x.diff, x.atAddress("t"), condition)
 }

@@ -29,7 +29,9 @@ func (x *write) apply(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if x.Filled = x.Inserted+x.Updated > 0; x.Changed() {
+	if x.Inserted+x.Updated > 0 {
+		x.HasRows = true
+	} else if x.Removed > 0 {
 		x.HasRows, err = x.hasRows(ctx)
 	}
 	return err
@@ -54,13 +56,7 @@ func (x *write) remove(ctx context.Context) error {
 		return nil
 	}
 	defer x.Detail.Time("delete")()
-	rows := fmt.Sprintf("SELECT * FROM %s WHERE %s IN (%s)", x.diff, op, strings.Join(deleted, ", "))
-	sql := "DELETE FROM %s t USING (%s) d WHERE %s"
-	if x.Table.Placement != "" && x.Identity == nil { // copies share an address, and a digest is too costly to take for each pair
-		rows = strings.Replace(rows, "*", "DISTINCT "+strings.TrimSuffix(addressColumns+", "+sqltext.List("", x.locators()), ", "), 1)
-		sql = "SET LOCAL enable_nestloop = off; " + sql + "; SET LOCAL enable_nestloop TO DEFAULT"
-	}
-	sql = fmt.Sprintf(sql, x.Table.Name.SQL(), rows, x.atAddress("t"))
+	sql := x.deleteSQL(op + " IN (" + strings.Join(deleted, ", ") + ")")
 	if x.Step.Deletes == project.Mark {
 		sql += fmt.Sprintf("; UPDATE %s t SET %s = now() FROM %s d WHERE %s AND %s = %s", x.Table.Name.SQL(), deletedAt, x.diff, x.atAddress("t"), op, opGone)
 	}

@@ -76,9 +76,9 @@ func (p *Plan) traceLocally(ctx context.Context, c *pg.Conn) error {
 	return c.Attempt(ctx, false, func() error {
 		instead := map[sqltext.Name]string{}
 		for _, ref := range p.Step.Refs.Tables {
-			if ref.Name.Schema != string(project.Staging) && instead[ref.Name] == "" {
+			if ref.Schema != string(project.Staging) && instead[ref.Name] == "" {
 				instead[ref.Name] = fmt.Sprintf(`pg_temp."nightload like %d"`, len(instead))
-				if err := c.Exec(ctx, fmt.Sprintf("CREATE TEMP TABLE %s (LIKE %s INCLUDING INDEXES)", instead[ref.Name], ref.Name.SQL())); err != nil {
+				if err := c.Exec(ctx, fmt.Sprintf("CREATE TEMP TABLE %s (LIKE %s INCLUDING INDEXES)", instead[ref.Name], ref.SQL())); err != nil {
 					return err
 				}
 			}

@@ -22,7 +22,7 @@ func (x *write) countChanges(ctx context.Context) error {
 	if err == nil && x.Doubt != nil && x.Updated+x.Removed > 0 {
 		return x.Doubt
 	}
-	if err == nil && x.Removed > 0 && x.keyedByFile() && !x.Edited && !x.AllowRemoval && !x.Step.AllowRemoval {
+	if err == nil && x.Removed > 0 && len(x.Redelivered) > 0 && x.keyedByFile() && !x.AllowRemoval && !x.Step.AllowRemoval {
 		err = x.refuseShrunkFile(ctx)
 	}
 	lost := n.Gone
@@ -53,10 +53,11 @@ func (x *write) refuseShrunkFile(ctx context.Context) error {
 	shrunk, err := pg.Structs[struct {
 		File         string
 		Stored, Lost int64
-	}](ctx, x.main, fmt.Sprintf(`SELECT file::text, count(*), lost FROM (
-			SELECT %[1]s, count(*) FILTER (WHERE %[2]s = %[3]s) - count(*) FILTER (WHERE %[2]s = %[4]s) FROM %[5]s GROUP BY 1) d(file, lost)
-		JOIN %[6]s t ON t.%[1]s = file WHERE lost > 0 AND file::text <> ALL (%[8]s::text[]) AND %[7]s GROUP BY file, lost HAVING 2 * lost > count(*) ORDER BY 1 LIMIT 1`,
-		sqltext.Ident(x.traced[0]), op, opDrop, opInsert, x.diff, x.stored, x.live(), sqltext.Literal(pg.ArrayText(x.Renamed))))
+	}](ctx, x.main, fmt.Sprintf(`SELECT d.file::text, count(*), d.lost FROM (
+			SELECT %[1]s, count(*) FILTER (WHERE %[3]s) - count(*) FILTER (WHERE %[2]s = %[4]s) FROM %[5]s GROUP BY 1) d(file, lost)
+		JOIN %[6]s t ON t.%[1]s = d.file WHERE d.lost > 0 AND d.file::text = ANY (%[8]s::text[]) AND %[7]s
+		GROUP BY d.file, d.lost HAVING 2 * d.lost > count(*) ORDER BY 1 LIMIT 1`,
+		sqltext.Ident(x.traced[0]), op, leaving, opInsert, x.diff, x.stored, x.live(), sqltext.Literal(pg.ArrayText(x.Redelivered))))
 	if err != nil || len(shrunk) == 0 {
 		return err
 	}

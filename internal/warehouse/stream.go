@@ -19,14 +19,15 @@ const streamRows = 100_000
 var ErrNotStreamed = errors.New("the rows cannot go straight into the table")
 
 // Streams returns the table's column for each of the staging table's, if the file only passes
-// a large source through, so that an empty table can take the source's stream as it is.
+// a large source through, so that an empty table can take the source's stream as it is. One with
+// a foreign key does not, as dropping that would lock the other table for as long as the source takes.
 func (p *Plan) Streams() (columns []string) {
 	t := p.Table
 	if p.Delta == nil || p.Delta.Rows < streamRows || len(p.Inputs.Tables) != 1 || !p.oneToOne || len(p.fields) != len(p.Delta.Columns) ||
-		len(p.managed()) > 0 || p.Step.Lookups == project.AsLoaded || periodNames[p.Step.Partition] != "" || t.RowSecurity || t.Triggers || t.Placement != "" {
+		len(p.managed()) > 0 || p.Step.Lookups == project.AsLoaded || periodNames[p.Step.Partition] != "" || t.RowSecurity || t.Triggers || t.Refers || t.Placement != "" {
 		return nil
 	}
-	if p.Identity == nil && p.Step.Deletes != project.Keep || p.Identity != nil && !p.distinct && !p.RefusesDuplicates() { // repeated keys would go unnoticed
+	if settled := p.Step.Deletes == project.Keep && (p.Identity == nil || p.distinct) || p.oneRowPerKey && p.distinct; !settled && !p.RefusesDuplicates() { // repeated keys would go unnoticed
 		return nil
 	}
 	for _, staged := range p.Delta.Names() {
@@ -36,6 +37,9 @@ func (p *Plan) Streams() (columns []string) {
 		}
 		f, column := p.fields[i], t.Column(p.columns[i])
 		if f.DataTypeOID != column.TypeOID && (!slices.Contains(textTypes, f.DataTypeOID) || !slices.Contains(textTypes, column.TypeOID)) || p.rounds(f.Name, "") != "" {
+			return nil
+		}
+		if p.Delta.Step.Declares() && f.TypeModifier != -1 && f.TypeModifier != column.Modifier { // staging would have rounded or padded it
 			return nil
 		}
 		columns = append(columns, f.Name)

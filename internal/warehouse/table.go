@@ -18,6 +18,8 @@ type Table struct {
 	Kind        string  // pg_class.relkind
 	Rows        float64 // the planner's estimate
 	RowSecurity bool
+	HasParts    bool // it has partitions, or tables that inherit from it
+	Refers      bool // it has a foreign key
 	Triggers    bool // it has some of the user's own
 	// PartitionBy is the one column that it is partitioned by, if it is.
 	PartitionBy string
@@ -71,11 +73,11 @@ func treeSQL(oid string) string {
 }
 
 var tableSQL = `
-	SELECT json_build_object('OID', c.oid::bigint, 'Kind', c.relkind, 
+	SELECT json_build_object('OID', c.oid::bigint, 'Kind', c.relkind, 'HasParts', c.relhassubclass, 
 		'Rows', CASE c.relkind WHEN 'p' THEN (SELECT coalesce(sum(greatest(reltuples, 0)), 0) FROM pg_class WHERE relkind = 'r' AND oid IN (` + treeSQL("c.oid") + `)) ELSE c.reltuples END,
 		'PartitionBy', (SELECT attname FROM pg_partitioned_table JOIN pg_attribute ON attrelid = partrelid AND attnum = partattrs[0] WHERE partrelid = c.oid AND partnatts = 1),
 		'ByRange', (SELECT partstrat = 'r' FROM pg_partitioned_table WHERE partrelid = c.oid),
-		'RowSecurity', row_security_active(c.oid),
+		'RowSecurity', row_security_active(c.oid), 'Refers', EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND contype = 'f'),
 		'Triggers', c.relhasrules OR EXISTS (SELECT FROM pg_trigger WHERE NOT tgisinternal AND tgname <> 'nightload_changed'
 			AND tgrelid = ANY (c.oid || CASE c.relkind WHEN 'p' THEN ARRAY(` + treeSQL("c.oid") + `) END)),
 		'Columns', (SELECT json_agg(json_build_object('Name', attname, 'Number', attnum, 'Type', format_type(atttypid, atttypmod),

@@ -60,15 +60,23 @@ func (p *Plan) value(alias, name string) string {
 func (p *Plan) rounds(name, expr string) string {
 	f, _ := p.field(name)
 	column := p.Table.Column(name)
-	from, to := slices.Index(numberTypes, f.DataTypeOID), slices.Index(numberTypes, column.TypeOID)
+	from, to := f.DataTypeOID, column.TypeOID
+	rank := func(oid uint32) int { return slices.Index(numberTypes, oid) }
+	fromText, exact := slices.Contains(textTypes, from), expr+"::numeric"
+	if from == pgtype.Float4OID { // its own cast keeps only six digits
+		exact = expr + "::text::numeric"
+	}
 	switch {
 	case sameType(f, column):
-	case f.DataTypeOID == pgtype.NumericOID && f.TypeModifier >= 0 && column.Modifier >= 0 && scale(f.TypeModifier) <= scale(column.Modifier):
-	case from > 2 && to >= 0 && (to <= 2 || column.Modifier >= 0):
-		return fmt.Sprintf("%s::numeric <> %[1]s::%s", expr, column.Type)
-	case column.TypeOID == pgtype.DateOID && slices.Contains(timeTypes, f.DataTypeOID),
-		f.DataTypeOID == column.TypeOID && slices.Contains(timeTypes, f.DataTypeOID) && column.Modifier < 6:
-		return fmt.Sprintf("%s <> %[1]s::%s", expr, column.Type)
+	case from == pgtype.NumericOID && to == from && f.TypeModifier >= 0 && scale(f.TypeModifier) <= scale(column.Modifier):
+	case to == pgtype.NumericOID && column.Modifier >= 0 && (rank(from) > 2 || fromText), rank(from) > 2 && rank(to) >= 0 && rank(to) <= 2:
+		return fmt.Sprintf("%s <> %s::%s", exact, expr, column.Type)
+	case to == pgtype.Float4OID && rank(from) > 0, to == pgtype.Float8OID && (from == pgtype.Int8OID || from == pgtype.NumericOID):
+		return fmt.Sprintf("%s <> %s::%s::text::numeric", exact, expr, column.Type)
+	case to == pgtype.DateOID && (fromText || slices.Contains(timeTypes, from)):
+		return fmt.Sprintf("%s::timestamp <> %[1]s::date", expr)
+	case column.Modifier >= 0 && column.Modifier < 6 && (slices.Contains(timeTypes, to) || to == pgtype.TimeOID):
+		return fmt.Sprintf("%s::%s <> %[1]s::%[3]s", expr, column.Bare, column.Type)
 	}
 	return ""
 }

@@ -2,7 +2,7 @@
 //
 // A dwh table or mart has one write path. Plan settles how its file relates to
 // its table; Write evaluates the file, compares the result with the stored
-// rows, and applies the difference in one transaction.
+// rows, and applies the difference in one transaction. Stream is the shortcut for a large first load.
 package warehouse
 
 import (

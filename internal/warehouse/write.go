@@ -40,8 +40,8 @@ type Load struct {
 	// Postpone leaves in place the rows that others still refer to, instead of failing.
 	Postpone     bool
 	AllowRemoval bool
-	// Renamed are the earlier names of files in the delta.
-	Renamed []string
+	// Renamed are the earlier names of files in the delta. Redelivered are those that have come again with other content.
+	Renamed, Redelivered []string
 	// Filled means that the table is known to have rows.
 	Filled bool
 	// Chunked is set for each of a backfill's several chunks, and MoreToCome for all but the last.
@@ -165,8 +165,10 @@ func (x *write) compare(ctx context.Context, lock bool) (err error) {
 			}
 		}
 	}
-	if x.HasRows, err = x.hasRows(ctx); err != nil {
-		return err
+	if x.HasRows = x.Filled; !x.HasRows {
+		if x.HasRows, err = x.hasRows(ctx); err != nil {
+			return err
+		}
 	}
 	defer x.Detail.Time("compare")()
 	if x.gathers {
