@@ -55,7 +55,8 @@ func (t *target) readLedger(ctx context.Context, c *pg.Conn, shape *source.Shape
 			l.again = append(l.again, f.Name)
 		}
 	}
-	l.gone = slices.SortedFunc(maps.Values(loaded), source.CompareFiles)
+	l.gone = slices.Collect(maps.Values(loaded))
+	source.SortFiles(l.gone)
 	return l, nil
 }
 
@@ -93,7 +94,7 @@ func (l *ledger) need(t *target) need {
 		return need{why: "a file was replaced, so a row's newest version may now be in an earlier one"}
 	}
 	first := l.changed[0]
-	if n.window.Files = l.shape.Files[slices.Index(l.shape.Files, first):]; len(l.gone) > 0 && source.CompareFiles(l.gone[len(l.gone)-1], first) > 0 {
+	if n.window.Files = l.shape.Files[slices.Index(l.shape.Files, first):]; len(l.gone) > 0 && l.gone[len(l.gone)-1].Order() > first.Order() {
 		n.doubt = t.step.Errorf("%s would change stored rows, but %s, which comes after it by name, was loaded and is gone, so it cannot be told which version is newer: "+
 			`keep _file or a @cursor column in the table, or let the files that are there win with "nightload run --full"`, first.Name, l.gone[len(l.gone)-1].Name)
 	}

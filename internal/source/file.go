@@ -1,9 +1,9 @@
 package source
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -42,15 +42,21 @@ const zeros = "00000000000000000000"
 
 var digits, padding = regexp.MustCompile(`[0-9]+`), regexp.MustCompile(`0*([0-9]{20})`)
 
-// CompareFiles orders files by name.
-func CompareFiles(a, b File) int {
-	padded := func(f File) string {
-		return padding.ReplaceAllString(digits.ReplaceAllString(f.Name, zeros+"$0"), "$1")
-	}
-	return cmp.Or(strings.Compare(padded(a), padded(b)), strings.Compare(a.Name, b.Name))
+// Order is text that sorts as the file does. No name holds a NUL.
+func (f File) Order() string {
+	return padding.ReplaceAllString(digits.ReplaceAllString(f.Name, zeros+"$0"), "$1") + "\x00" + f.Name
 }
 
-// FileOrderSQL makes an expression for a file's name sort as CompareFiles does.
+// SortFiles puts files in order, padding each name only once.
+func SortFiles(files []File) {
+	order := make(map[string]string, len(files))
+	for _, f := range files {
+		order[f.Name] = f.Order()
+	}
+	slices.SortFunc(files, func(a, b File) int { return strings.Compare(order[a.Name], order[b.Name]) })
+}
+
+// FileOrderSQL makes an expression for a file's name sort as Order does.
 func FileOrderSQL(name string) string {
 	return fmt.Sprintf(`(regexp_replace(regexp_replace(%s, '%s', '%s\&', 'g'), '%s', '\1', 'g') COLLATE "C", %[1]s COLLATE "C")`, name, digits, zeros, padding)
 }

@@ -29,11 +29,11 @@ func (t *Table) readPlacement(ctx context.Context, c *pg.Conn) error {
 }
 
 // placeLike is the statement that gives an empty table the placement of t.
-func (t *Table) placeLike(name, column string) string {
+func (t *Table) placeLike(name string) string {
 	if t.Placement == reference {
 		return fmt.Sprintf("SELECT create_reference_table(%s)", sqltext.Literal(name))
 	}
-	return fmt.Sprintf("SELECT create_distributed_table(%s, nullif(%s, ''), colocate_with => %s)", sqltext.Literal(name), sqltext.Literal(column), sqltext.Literal(t.Name.SQL()))
+	return fmt.Sprintf("SELECT create_distributed_table(%s, nullif(%s, ''), colocate_with => %s)", sqltext.Literal(name), sqltext.Literal(t.DistributedBy), sqltext.Literal(t.Name.SQL()))
 }
 
 // placedTable is a work table of a query's rows that lies where the table's own
@@ -46,7 +46,7 @@ func (x *write) placedTable(ctx context.Context, purpose, query string) (name st
 	name = x.wh.workTable(x.Step.Name, purpose).SQL()
 	x.work = append(x.work, name)
 	rows, err = x.main.Count(ctx, fmt.Sprintf("DROP TABLE IF EXISTS %s; CREATE UNLOGGED TABLE %[1]s AS %s WITH NO DATA; %s; INSERT INTO %[1]s %[2]s",
-		name, query, x.Table.placeLike(name, x.Table.DistributedBy)))
+		name, query, x.Table.placeLike(name)))
 	return name, rows, err
 }
 

@@ -163,8 +163,7 @@ func (p *Plan) findOrigins(ctx context.Context, c *pg.Conn) error {
 					continue
 				}
 				p.origins[f.Name] = origin{shape.Step.Table, column.Name}
-				if shape == p.Delta && shape.VersionColumn() == column.Name && p.Table.Column(f.Name).TypeOID == f.DataTypeOID &&
-					slices.Contains([]int32{-1, f.TypeModifier}, p.Table.Column(f.Name).Modifier) {
+				if shape == p.Delta && shape.VersionColumn() == column.Name && sameType(f, p.Table.Column(f.Name)) {
 					p.version = f.Name
 				}
 			}
@@ -227,11 +226,10 @@ func agreed(key []string, scans []*scan) []string {
 
 // converted notes that a column passed through is no longer plain if the table stores it in another type.
 func (p *Plan) converted(name string, e keyExpr) keyExpr {
-	for _, f := range p.fields {
-		if column := p.Table.Column(name); f.Name == name && column.TypeOID != f.DataTypeOID && !column.IsText {
-			e.sql += "::" + p.keyType(name)
-			e.plain = slices.Contains([]string{"smallint", "bigint", "integer", "numeric"}, column.Type)
-		}
+	column := p.Table.Column(name)
+	if f, given := p.field(name); given && column.TypeOID != f.DataTypeOID && !column.IsText {
+		e.sql += "::" + p.keyType(name)
+		e.plain = slices.Contains([]string{"smallint", "bigint", "integer", "numeric"}, column.Type)
 	}
 	return e
 }

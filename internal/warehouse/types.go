@@ -90,8 +90,11 @@ func (x *write) refuseRounding(ctx context.Context) error {
 	var tests []string
 	for _, name := range x.columns {
 		expr := "f." + sqltext.Ident(name)
-		if _, passed := x.origins[name]; passed && x.rounds(name, expr) != "" {
-			tests = append(tests, fmt.Sprintf("WHEN %s THEN ARRAY[%s, %s::text]", x.rounds(name, expr), sqltext.Literal(name), expr))
+		if _, passed := x.origins[name]; !passed {
+			continue
+		}
+		if rounds := x.rounds(name, expr); rounds != "" {
+			tests = append(tests, fmt.Sprintf("WHEN %s THEN ARRAY[%s, %s::text]", rounds, sqltext.Literal(name), expr))
 		}
 	}
 	if len(tests) == 0 {

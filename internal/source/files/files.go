@@ -9,7 +9,6 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
-	"slices"
 	"sync"
 
 	"nightload/internal/location"
@@ -31,7 +30,7 @@ func (s *Source) Describe(ctx context.Context, shape *source.Shape) error {
 	if shape.Files, err = location.Glob(ctx, s.Location, pattern); err != nil {
 		return shape.Step.Errorf("%w", err)
 	}
-	slices.SortFunc(shape.Files, source.CompareFiles)
+	source.SortFiles(shape.Files)
 	shape.Rows = float64(source.Request{Shape: shape}.Bytes() / 100)
 	shape.Format, shape.Identity = source.TextFormat, s.Location.Identity()
 	return shape.SetCursor()
