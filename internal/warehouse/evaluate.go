@@ -148,10 +148,12 @@ func (x *write) dropDuplicates(ctx context.Context) error {
 		}
 		age = fmt.Sprintf("rank() OVER (PARTITION BY %s ORDER BY %s DESC NULLS LAST)", identity, order)
 	}
-	var err error
-	x.fresh, _, err = x.placedTable(ctx, "once", fmt.Sprintf(`SELECT %s FROM (
+	once, count, err := x.placedTable(ctx, "once", fmt.Sprintf(`SELECT %s FROM (
 		SELECT *, %s AS "nightload age", row_number() OVER (PARTITION BY %s, %s) AS "nightload copy" FROM %s n) n
 		WHERE "nightload age" = 1 AND "nightload copy" = 1`, sqltext.List("", x.columns), age, identity, digest("n", x.compared()), x.fresh))
+	if x.fresh = once; err == nil {
+		err = x.sample(ctx, once, count, x.Identity[:1])
+	}
 	if err != nil {
 		return err
 	}

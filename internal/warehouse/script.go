@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"nightload/internal/pg"
 	"nightload/internal/project"
 	"nightload/internal/sqltext"
@@ -27,8 +25,7 @@ func RunScript(ctx context.Context, c *pg.Conn, step *project.Step, params proje
 	}
 	if err != nil {
 		// Without a position of its own, the error is in the statement after the last that finished.
-		done := len(slices.DeleteFunc(tags, func(tag pgconn.CommandTag) bool { return tag.String() == "" }))
-		return 0, 0, pg.LocateAt(pg.Locate(err, q, advice), step.File, step.File.Code[statements[min(done, len(statements)-1)]].Pos)
+		return 0, 0, pg.LocateAt(pg.Locate(err, q, advice), step.File, step.File.Code[statements[min(len(tags), len(statements)-1)]].Pos)
 	}
 	for i, tag := range tags {
 		switch {
