@@ -28,6 +28,10 @@ import (
 //	put FILE LINE...   write a file
 //	schema FILE        pg_dump --schema-only, without the loader's own objects
 //	oracle ARGS        see world.oracle
+//	except REASON TABLE...   why these tables cannot equal a fresh load; verify still judges them
+//	no-oracle REASON   why the oracle cannot hold for what the script has loaded
+//
+// A script fails if it loads a table after its last oracle or no-oracle.
 //
 // [source18] and [warehouse18] hold when that server is PostgreSQL 18 or later.
 var commands = map[string]func(ts *testscript.TestScript, w *world, args []string){
@@ -66,7 +70,45 @@ var commands = map[string]func(ts *testscript.TestScript, w *world, args []strin
 	"oracle": func(ts *testscript.TestScript, w *world, args []string) {
 		w.env = append(w.env, "SRC="+ts.Getenv("SRC"))
 		w.oracle(args...)
+		w.judged = w.lastLoad()
 	},
+	"except": func(ts *testscript.TestScript, w *world, args []string) {
+		if len(args) < 2 || !strings.Contains(args[0], " ") {
+			ts.Fatalf("usage: except 'REASON' TABLE...")
+		}
+		w.excepted = append(w.excepted, args[1:]...)
+	},
+	"no-oracle": func(ts *testscript.TestScript, w *world, args []string) {
+		if len(args) != 1 || args[0] == "" {
+			ts.Fatalf("usage: no-oracle 'REASON'")
+		}
+		w.judged = w.lastLoad()
+	},
+}
+
+// lastLoad is the id of the last run that loaded a dwh table or a mart, or empty if none has.
+func (w *world) lastLoad() string {
+	if w.wh("SELECT to_regclass('etl.step_log') IS NULL") == "t" {
+		return ""
+	}
+	return w.wh(`SELECT run_id FROM etl.step_log WHERE step ~ '^(dwh|marts)' AND status = 'ok' ORDER BY 1 DESC LIMIT 1`)
+}
+
+// scriptT is the test that runs a script.
+type scriptT interface {
+	failer
+	Failed() bool
+}
+
+// requireOracle fails a script whose last load no oracle has seen.
+func (w *world) requireOracle(t scriptT) {
+	w.t = t
+	if t.Failed() {
+		return
+	}
+	if last := w.lastLoad(); last != "" && last != w.judged {
+		t.Fatalf("the script loads, so it must end with `oracle`, or with `no-oracle 'REASON'` where that cannot hold")
+	}
 }
 
 func exits(ts *testscript.TestScript, want int, args []string) {
@@ -107,7 +149,10 @@ func TestScripts(t *testing.T) {
 		env.Values["world"] = w
 		env.Vars = append(append(env.Vars, w.env...), "SRC_DB="+w.source.name, "WH_DB="+w.warehouse.name, embedded.BinVariable+"="+os.Getenv(embedded.BinVariable))
 		env.Setenv("PATH", filepath.Dir(binary)+string(os.PathListSeparator)+env.Getenv("PATH"))
-		env.Defer(w.close)
+		env.Defer(func() {
+			defer w.close()
+			w.requireOracle(env.T().(scriptT))
+		})
 		return nil
 	}
 	params.Condition = func(name string) (bool, error) {

@@ -114,6 +114,8 @@ type world struct {
 	source, warehouse database
 	env               []string
 	sessions          map[string]*pgconn.PgConn
+	judged            string   // in a script, the id of the last run that the oracle has seen
+	excepted          []string // tables that are not compared with a fresh load
 }
 
 const defaultConfig = `name = "test"
@@ -277,8 +279,13 @@ func (w *world) run(args ...string) string { return w.expect(0, w.start(args...)
 // contents is every dwh table and mart, without old versions, marked rows, load times and surrogate keys, which a fresh load cannot know.
 func (w *world) contents() map[string]string {
 	tables := map[string]string{}
-	for name := range strings.SplitSeq(w.wh(`SELECT format('%I.%I', schemaname, tablename) FROM pg_tables WHERE schemaname IN ('dwh', 'marts')`), "; ") {
-		tables[name] = w.wh(`SELECT j - 'valid_from' - 'loaded_at' - 'sk' AS j FROM ` + name + ` t, to_jsonb(t.*) j WHERE j->>'valid_to' IS NULL AND j->>'deleted_at' IS NULL ORDER BY 1`)
+	names := w.wh(`SELECT format('%I.%I', schemaname, tablename) FROM pg_tables WHERE schemaname IN ('dwh', 'marts')`)
+	if names == "" {
+		return tables
+	}
+	for name := range strings.SplitSeq(names, "; ") {
+		tables[name] = w.wh(`SELECT whole_row - 'valid_from' - 'loaded_at' - 'sk' FROM ` + name + ` t, to_jsonb(t.*) whole_row
+			WHERE whole_row->>'valid_to' IS NULL AND whole_row->>'deleted_at' IS NULL ORDER BY 1`)
 	}
 	return tables
 }
@@ -293,7 +300,7 @@ func (w *world) differences(args ...string) string {
 	var report strings.Builder
 	have := w.contents()
 	for table, want := range fresh.contents() {
-		if have[table] == want {
+		if have[table] == want || slices.Contains(w.excepted, table) {
 			continue
 		}
 		got, wanted := strings.Split(have[table], "; "), strings.Split(want, "; ")
