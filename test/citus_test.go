@@ -27,7 +27,8 @@ func citusCluster() (*server, error) {
 		return nil, err
 	}
 	c := config.ConnConfig
-	s := &server{Cluster: &embedded.Cluster{}, admin: fmt.Sprintf("host=%s port=%d user=%s dbname=%s", c.Host, c.Port, c.User, c.Database)}
+	admin := fmt.Sprintf("host=%s port=%d user=%s dbname=%s", c.Host, c.Port, c.User, c.Database)
+	s := &server{Cluster: &embedded.Cluster{}, admin: admin}
 	workers, err := try(s.admin, "SELECT nodename, nodeport FROM pg_dist_node WHERE groupid <> 0 ORDER BY nodeid")
 	if err != nil || workers == "" {
 		return nil, fmt.Errorf("%s: the database has no workers (%w)", citusVariable, err)
@@ -77,7 +78,8 @@ BEGIN
 	SET LOCAL citus.multi_shard_modify_mode = sequential;
 	FOR t IN SELECT oid::regclass AS id, EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid) AS parent FROM pg_class c
 		WHERE relnamespace = 'dwh'::regnamespace AND relkind IN ('r', 'p') AND NOT relispartition ORDER BY oid LOOP
-		FOR name IN SELECT attname FROM pg_attribute WHERE attrelid = t.id AND attnum > 0 AND attnotnull AND NOT t.parent UNION ALL SELECT NULL LOOP
+		FOR name IN SELECT attname FROM pg_attribute WHERE attrelid = t.id AND attnum > 0 AND attnotnull AND NOT t.parent
+			UNION ALL SELECT NULL LOOP
 			BEGIN
 				IF name IS NULL THEN PERFORM create_reference_table(t.id); ELSE PERFORM create_distributed_table(t.id, name); END IF;
 				EXIT;
@@ -104,7 +106,7 @@ func crashNode(t failer, cluster *server, node string) {
 
 func citusWorld(t *testing.T, archive string) *world {
 	t.Helper()
-	if citus == nil {
+	if os.Getenv(citusVariable) == "" { // go test's cache knows only of the variables that a running test has read
 		t.Skip("no cluster is given in " + citusVariable)
 	}
 	return newWorld(t, archive, shared, citus)
@@ -114,14 +116,17 @@ func citusWorld(t *testing.T, archive string) *world {
 func TestCitusWorkerCrash(t *testing.T) {
 	w := citusWorld(t, gated)
 	w.run("run")
-	w.want("SELECT count(DISTINCT nodeport) FROM pg_dist_shard JOIN pg_dist_shard_placement USING (shardid) WHERE logicalrelid = 'dwh.t'::regclass", fmt.Sprint(len(citus.nodes)-1))
+	w.want(`SELECT count(DISTINCT nodeport) FROM pg_dist_shard JOIN pg_dist_shard_placement USING (shardid)
+		WHERE logicalrelid = 'dwh.t'::regclass`, fmt.Sprint(len(citus.nodes)-1))
 	before := w.schema()
 	w.write("config.toml", "retries = 0\n"+defaultConfig)
 	w.src("UPDATE t SET v = 'second', n = 2")
 	p := w.stopAtGate("run")
 	crashNode(t, citus, citus.nodes[1])
 	w.end("gate")
-	w.expect(1, p)
+	if out := w.expect(1, p); strings.Contains(out, "checks.gate failed") {
+		t.Errorf("a lost worker is reported as a failed check:\n%s", out)
+	}
 	w.want("SELECT v, count(*) FROM dwh.t GROUP BY 1", "first|25000")
 	w.want("SELECT watermark FROM etl.step_state", "1")
 

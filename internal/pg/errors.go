@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -24,6 +25,7 @@ const (
 	UniqueViolation   = "23505"
 	ForeignKey        = "23503"
 	NoPrivilege       = "42501"
+	UncommittedEnum   = "55P04"
 )
 
 // Error is a server's error, with the statement that caused it.
@@ -87,7 +89,7 @@ func Code(err error) string {
 }
 
 // ErrPassing marks other errors that a new attempt can get past.
-var ErrPassing = errors.New("passing fault")
+var ErrPassing = errors.New("transient error")
 
 // Passing wraps err so that Transient accepts it.
 func Passing(err error) error { return passing{err} }
@@ -106,14 +108,50 @@ func Transient(err error) bool {
 	if errors.Is(err, context.Canceled) {
 		return false
 	}
-	if code := Code(err); code != "" {
-		return code[:2] == "40" || code[:2] == "08" && code != "08P01" || code == "53300" || strings.HasPrefix(code, "57P0") ||
-			strings.Contains(err.Error(), "failure on connection marked as essential") // Citus gives a lost worker no code of its own
+	if server, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return transientCode(server.Code) || lostWorker(server)
 	}
 	_, network := errors.AsType[*net.OpError](err)
-	_, connecting := errors.AsType[*pgconn.ConnectError](err)
-	return network || connecting && pgconn.Timeout(err) ||
-		errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) || errors.Is(err, pgconn.ErrConnClosed)
+	timedOut := Unreachable(err) && pgconn.Timeout(err)
+	closed := errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) || errors.Is(err, pgconn.ErrConnClosed)
+	return network || timedOut || closed
+}
+
+func transientCode(code string) bool {
+	rolledBack := strings.HasPrefix(code, "40")
+	disconnected := strings.HasPrefix(code, "08") && code != "08P01" // that one is a protocol violation
+	restarting := strings.HasPrefix(code, "57P0")
+	tooManyConnections := code == "53300"
+	return rolledBack || disconnected || restarting || tooManyConnections
+}
+
+// lostWorkerMessages are how a Citus coordinator's errors begin when it has lost a worker.
+var lostWorkerMessages = []string{
+	// Its own.
+	"failure on connection marked as essential",
+	"could not connect to any active placements",
+	"failed to COPY to shard",
+	"failed to complete COPY on",
+	// The worker's last words during a COPY, passed on without their code.
+	"terminating connection",
+	// Those of libpq, with which it talks to the workers.
+	"SSL SYSCALL error",
+	"SSL error",
+	"SSL connection has been closed unexpectedly",
+	"server closed the connection unexpectedly",
+	"could not receive data from server",
+	"could not send data to server",
+	"no connection to the server",
+	"connection not open",
+}
+
+// lostWorker goes by the message, since Citus reports a lost worker as an internal or I/O error.
+func lostWorker(e *pgconn.PgError) bool {
+	const internalError, ioError = "XX000", "58030"
+	if e.Code != internalError && e.Code != ioError {
+		return false
+	}
+	return slices.ContainsFunc(lostWorkerMessages, func(start string) bool { return strings.HasPrefix(e.Message, start) })
 }
 
 // LocateAt places a server's error that has no position of its own.
