@@ -126,5 +126,6 @@ func connected(ctx context.Context, p *project.Project, fn func(*loader.Loader) 
 		return err
 	}
 	defer l.Close()
+	l.Events.Notice = func(step, text string) { fmt.Fprintln(os.Stderr, plain(step+": "+text)) }
 	return fn(l)
 }

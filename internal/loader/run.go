@@ -157,7 +157,7 @@ func (l *Loader) Lock(ctx context.Context, o etl.LockOptions) (*etl.Lock, error)
 
 // Migrator works on the given migrations of the project.
 func (l *Loader) Migrator(files []*migrate.File) *migrate.Migrator {
-	return &migrate.Migrator{Pool: l.Warehouse.Pool, Project: l.Project.Config.Name, Files: files}
+	return &migrate.Migrator{Pool: l.Warehouse.Pool, Project: l.Project.Config.Name, Env: l.Project.Env, Files: files}
 }
 
 // start runs body under the lock, as one entry of the run log.

@@ -88,6 +88,10 @@ func (r *run) tryEach(ctx context.Context, c *pg.Conn, steps []*project.Step, fn
 		if failed[s] = err != nil; s.Source != "" && pg.Transient(err) {
 			down[s.Source] = true
 		}
+		if pg.Code(err) == pg.UncommittedEnum {
+			r.Events.Notice(s.Name, "not tried, as it uses an enum value that a pending migration adds")
+			continue
+		}
 		missing := pg.Code(err) == pg.UndefinedTable || pg.Code(err) == pg.InvalidSchema
 		if !missing || !slices.ContainsFunc(r.graph.Reads[s], func(read *project.Step) bool { return failed[read] }) {
 			errs = append(errs, err)

@@ -21,9 +21,9 @@ const (
 )
 
 var (
-	fileName   = regexp.MustCompile(`^([0-9]{1,18})_.+\.sql$`)
-	annotation = regexp.MustCompile(`(?i)^--\s*\+goose\s+(up|down)\b`)
-	nonWord    = regexp.MustCompile(`[^a-z0-9]+`)
+	fileName     = regexp.MustCompile(`^([0-9]{1,18})_.+\.sql$`)
+	sectionStart = regexp.MustCompile(`(?i)^--\s*\+goose\s+(up|down)\b`)
+	nonWord      = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
 // File is one migration.
@@ -31,7 +31,8 @@ type File struct {
 	Version int64
 	Name    string
 	SQL     *sqltext.File
-	up      sqltext.Tokens
+	env     project.Env    // for ENVSUB
+	up      sqltext.Tokens // as written, with no variable filled in
 	down    sqltext.Tokens
 }
 
@@ -48,55 +49,74 @@ func ReadFiles(p *project.Project) ([]*File, error) {
 	var files []*File
 	var errs []error
 	for _, e := range entries {
-		name, lower := e.Name(), strings.ToLower(e.Name())
-		backup := strings.HasPrefix(name, ".") || strings.HasSuffix(name, "~") || strings.HasSuffix(lower, ".bak") || strings.HasSuffix(lower, ".orig")
-		if e.IsDir() || backup || !strings.Contains(lower, ".sql") && (name[0] < '0' || name[0] > '9') {
+		if e.IsDir() || !meantAsMigration(e.Name()) {
 			continue
 		}
-		f, err := readFile(p, name)
+		f, err := readFile(p, e.Name())
 		if err != nil {
 			errs = append(errs, err)
-		} else if i := slices.IndexFunc(files, func(o *File) bool { return o.Version == f.Version }); i >= 0 {
-			errs = append(errs, fmt.Errorf("%s: %s has the same number: renumber the one that is not applied yet", f.SQL.Path, files[i].Name))
-		} else {
-			files = append(files, f)
+			continue
 		}
+		if i := slices.IndexFunc(files, func(o *File) bool { return o.Version == f.Version }); i >= 0 {
+			err = fmt.Errorf("%s: %s has the same number: renumber the one that is not applied yet", f.SQL.Path, files[i].Name)
+			errs = append(errs, err)
+			continue
+		}
+		files = append(files, f)
 	}
 	slices.SortFunc(files, func(a, b *File) int { return cmp.Compare(a.Version, b.Version) })
 	return files, project.Invalid(errors.Join(errs...))
 }
 
+func meantAsMigration(name string) bool {
+	name = strings.ToLower(name)
+	hidden := strings.HasPrefix(name, ".")
+	backup := strings.HasSuffix(name, "~") || strings.HasSuffix(name, ".bak") || strings.HasSuffix(name, ".orig")
+	numbered := '0' <= name[0] && name[0] <= '9'
+	return !hidden && !backup && (numbered || strings.Contains(name, ".sql"))
+}
+
 func readFile(p *project.Project, name string) (*File, error) {
 	path := folder + "/" + name
-	f := &File{Name: name}
+	var version int64
 	if m := fileName.FindStringSubmatch(name); m != nil {
-		f.Version, _ = strconv.ParseInt(m[1], 10, 64)
+		version, _ = strconv.ParseInt(m[1], 10, 64)
 	}
-	if f.Version == 0 {
-		return nil, fmt.Errorf("%s: a migration's name is a number from 1 up, an underscore, words and .sql, as in 00002_add_orders.sql", path)
+	if version == 0 {
+		return nil, fmt.Errorf("%s: a migration's name is a number from 1 up, an underscore, words and .sql, "+
+			"as in 00002_add_orders.sql", path)
 	}
 	text, err := project.ReadText(p.Path(path), path, maxFileSize)
 	if err != nil {
 		return nil, err
 	}
-	if f.SQL, err = sqltext.Parse(path, text); err != nil {
+	return parseFile(version, name, text, p.Env)
+}
+
+func parseFile(version int64, name, text string, env project.Env) (*File, error) {
+	sql, err := sqltext.Parse(folder+"/"+name, text)
+	if err != nil {
 		return nil, err
 	}
-	hasUp := false
-	f.up = f.SQL.Code
-	for _, c := range f.SQL.Comments {
-		if m := annotation.FindStringSubmatch(c.Text); m != nil && strings.EqualFold(m[1], "up") {
+	f := &File{Version: version, Name: name, SQL: sql, env: env}
+	hasUp, downPos := false, len(text)
+	for _, c := range sql.Comments {
+		m := sectionStart.FindStringSubmatch(c.Text)
+		switch {
+		case m == nil:
+		case strings.EqualFold(m[1], "up"):
 			hasUp = true
-		} else if m != nil {
-			cut, _ := slices.BinarySearchFunc(f.SQL.Code, c.Pos, func(t sqltext.Token, pos int) int { return t.Pos - pos })
-			f.up, f.down = f.SQL.Code[:cut], f.SQL.Code[cut:]
+		default:
+			downPos = c.Pos
 		}
 	}
+	if !hasUp {
+		return nil, fmt.Errorf("%s: the file must start with the line -- +goose Up", sql.Path)
+	}
+	cut, _ := slices.BinarySearchFunc(sql.Code, downPos, func(t sqltext.Token, pos int) int { return t.Pos - pos })
+	f.up, f.down = sql.Code[:cut], sql.Code[cut:]
 	for f.up.At(len(f.up) - 1).Is(";") {
 		f.up = f.up[:len(f.up)-1]
-	}
-	if !hasUp {
-		return nil, fmt.Errorf("%s: the file must start with the line -- +goose Up", path)
 	}
 	return f, nil
 }
@@ -120,24 +140,4 @@ func Create(p *project.Project, title, up, down string) (string, error) {
 		return "", err
 	}
 	return path, os.WriteFile(p.Path(path), []byte("-- +goose Up\n"+up+"\n-- +goose Down\n"+down), 0o644)
-}
-
-// Creates reports whether the migration's Up section names a table as a target.
-func (f *File) Creates(table sqltext.Name) bool {
-	return slices.ContainsFunc(sqltext.Scan(f.up).Tables, func(r sqltext.Ref) bool { return r.Written && r.Name == table })
-}
-
-// unwatchSQL drops the loader's own triggers if the migration hands tables to Citus, which takes none that
-// has a trigger. The next run puts them back on the tables that stay local.
-func (f *File) unwatchSQL() string {
-	if !slices.ContainsFunc(f.up, func(t sqltext.Token) bool {
-		return t.Is("create_distributed_table", "create_distributed_table_concurrently", "create_reference_table", "citus_schema_distribute")
-	}) {
-		return ""
-	}
-	return `DO $$ DECLARE t regclass; BEGIN
-		FOR t IN SELECT tgrelid FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid WHERE tgname = 'nightload_changed' AND pg_has_role(relowner, 'USAGE') LOOP
-			EXECUTE 'DROP TRIGGER nightload_changed ON ' || t;
-		END LOOP;
-	END $$;`
 }

@@ -5,33 +5,19 @@ import (
 	"database/sql"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/pressly/goose/v3/database"
 
 	"nightload/internal/sqltext"
 )
 
-// objectsSQL lists the schemas, tables, views, functions, sequences and types in
-// the catalog. Partitions are left out, as they come and go with the data.
-const objectsSQL = `
-	WITH n AS (SELECT oid, nspname FROM pg_catalog.pg_namespace WHERE nspname !~ '^pg_' AND nspname NOT IN ('information_schema', 'etl'))
-	SELECT format('schema %I', nspname) AS object, nspname::text AS name, 'pg_namespace'::regclass AS catalog, oid FROM n
-	UNION ALL
-	SELECT format('%s %I.%I', CASE relkind WHEN 'v' THEN 'view' WHEN 'm' THEN 'view' WHEN 'S' THEN 'sequence' WHEN 'c' THEN 'type' ELSE 'table' END, nspname, relname), relname, c.tableoid, c.oid
-	FROM pg_catalog.pg_class c JOIN n ON n.oid = relnamespace WHERE relkind IN ('r', 'p', 'f', 'v', 'm', 'S', 'c') AND NOT relispartition
-	UNION ALL
-	SELECT format('type %I.%I', nspname, typname), typname, t.tableoid, t.oid FROM pg_catalog.pg_type t JOIN n ON n.oid = typnamespace WHERE typtype IN ('d', 'e', 'r')
-	UNION ALL
-	SELECT format('function %I.%I(%s)', nspname, proname, (SELECT string_agg(typname, ', ' ORDER BY i)
-		FROM unnest(proargtypes) WITH ORDINALITY a(type, i) JOIN pg_catalog.pg_type t ON t.oid = a.type)), proname, p.tableoid, p.oid
-	FROM pg_catalog.pg_proc p JOIN n ON n.oid = pronamespace`
-
 // store is goose's version table, shared by all projects. goose calls Insert
 // and Delete inside a migration's transaction, so the checksum and the list of
 // objects commit with the migration itself.
 type store struct {
 	project string
-	file    *File    // the migration being run
+	script  *script  // what is being run
 	before  []string // the catalog's objects before it ran
 }
 
@@ -44,34 +30,36 @@ func (s *store) CreateVersionTable(context.Context, database.DBTxConn) error {
 }
 
 func (s *store) Insert(ctx context.Context, db database.DBTxConn, _ database.InsertRequest) error {
-	return s.record(ctx, db, s.file.up, "INSERT INTO etl.migration (project, version, file, checksum) VALUES ($1, $2, $3, $4)", s.file.Name, s.file.checksum())
+	if err := s.recordObjects(ctx, db); err != nil {
+		return err
+	}
+	f := s.script.file
+	_, err := db.ExecContext(ctx, "INSERT INTO etl.migration (project, version, file, checksum, down_sql) VALUES ($1, $2, $3, $4, $5)",
+		s.project, f.Version, f.Name, f.checksum(), f.downSQL())
+	return err
 }
 
-func (s *store) Delete(ctx context.Context, db database.DBTxConn, _ int64) error {
-	return s.record(ctx, db, s.file.down, "DELETE FROM etl.migration WHERE project = $1 AND version = $2")
+func (s *store) Delete(ctx context.Context, db database.DBTxConn, version int64) error {
+	if err := s.recordObjects(ctx, db); err != nil {
+		return err
+	}
+	_, err := db.ExecContext(ctx, "DELETE FROM etl.migration WHERE project = $1 AND version = $2", s.project, version)
+	return err
 }
 
-// record notes what the statements just run made and removed. Only objects
+// recordObjects notes what the statements just run made and removed. Only objects
 // that they name count as made, since others may be at work in the warehouse.
-func (s *store) record(ctx context.Context, db database.DBTxConn, ran sqltext.Tokens, version string, args ...any) error {
+func (s *store) recordObjects(ctx context.Context, db database.DBTxConn) error {
 	var named, dropped []string
-	for _, statement := range ran.Split(";") {
-		for _, t := range statement {
-			inner := sqltext.Tokens{t}
-			if t.Kind == sqltext.String && statement[0].Is("do") {
-				inner, _, _ = sqltext.Lex(t.Text[1 : len(t.Text)-1])
-			}
-			for _, t := range inner {
-				if t.IsName() {
-					if named = append(named, t.Name()); statement[0].Is("drop") {
-						dropped = append(dropped, t.Name())
-					}
-				}
-			}
+	for _, statement := range s.script.statements {
+		names := namesIn(statement.Tokens)
+		named = append(named, names...)
+		if statement.Tokens[0].Is("drop") {
+			dropped = append(dropped, names...)
 		}
 	}
 	slices.Sort(named)
-	if _, err := db.ExecContext(ctx, "RESET ROLE; RESET search_path"); err != nil { // in case the migration set them
+	if _, err := db.ExecContext(ctx, resetSQL); err != nil {
 		return err
 	}
 	_, err := db.ExecContext(ctx, `
@@ -80,16 +68,40 @@ func (s *store) record(ctx context.Context, db database.DBTxConn, ran sqltext.To
 				AND (object = ANY ($2) OR EXISTS (SELECT FROM unnest($5::text[]) d
 					WHERE strpos(object || '(', '.' || quote_ident(d) || '(') > 0 OR object = 'schema ' || quote_ident(d))))
 		INSERT INTO etl.migration_object SELECT DISTINCT $1, object, $3 FROM present WHERE name = ANY ($4) AND object <> ALL ($2)
-		ON CONFLICT DO NOTHING`, s.project, s.before, s.file.Name, slices.Compact(named), dropped)
-	if err == nil {
-		_, err = db.ExecContext(ctx, version, append([]any{s.project, s.file.Version}, args...)...)
-	}
+		ON CONFLICT DO NOTHING`, s.project, s.before, s.script.file.Name, slices.Compact(named), dropped)
 	return err
+}
+
+// namesIn lists the identifiers of a statement, and of its body if it is a DO block.
+func namesIn(statement sqltext.Tokens) []string {
+	var names []string
+	for _, t := range statement {
+		if t.IsName() {
+			names = append(names, t.Name())
+		}
+		if t.Kind == sqltext.String && statement[0].Is("do") {
+			if body, _, _ := sqltext.Lex(unquoted(t)); len(body) > 0 {
+				names = append(names, namesIn(body)...)
+			}
+		}
+	}
+	return names
+}
+
+// unquoted is the content of a string, with any backslash escapes left as they are.
+func unquoted(t sqltext.Token) string {
+	if t.Text[0] == '$' {
+		tag := strings.IndexByte(t.Text[1:], '$') + 2
+		return t.Text[tag : len(t.Text)-tag]
+	}
+	_, rest, _ := strings.Cut(t.Text, "'")
+	return strings.ReplaceAll(rest[:len(rest)-1], "''", "'")
 }
 
 func (s *store) GetMigration(ctx context.Context, db database.DBTxConn, version int64) (*database.GetMigrationResult, error) {
 	result := &database.GetMigrationResult{IsApplied: true}
-	err := db.QueryRowContext(ctx, "SELECT applied_at FROM etl.migration WHERE project = $1 AND version = $2", s.project, version).Scan(&result.Timestamp)
+	row := db.QueryRowContext(ctx, "SELECT applied_at FROM etl.migration WHERE project = $1 AND version = $2", s.project, version)
+	err := row.Scan(&result.Timestamp)
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil, database.ErrVersionNotFound
 	}

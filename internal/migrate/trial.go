@@ -2,50 +2,111 @@ package migrate
 
 import (
 	"context"
-	"regexp"
 	"slices"
-	"strings"
 
 	"nightload/internal/pg"
 	"nightload/internal/sqltext"
 )
 
-var (
-	statementMark = regexp.MustCompile(`(?i)^--\s*\+goose\s+statement(begin|end)\b`)
-	endsLine      = regexp.MustCompile(`;[ \t]*(--.*)?\n`)
-)
+// trial runs a script in a transaction that must not end, where a run would commit once or several times.
+type trial struct {
+	*script
+	c *pg.Conn
+	// autocommit is set where a run would commit each statement.
+	autocommit bool
+	// committed are the new enum values that a run would have committed by now.
+	committed []enumValue
+}
 
 // Try runs a migration's Up section in c's transaction, for a trial that is rolled
 // back. What would end that transaction, or cannot run in one, is left out.
 func (f *File) Try(ctx context.Context, c *pg.Conn) error {
-	var edits []sqltext.Edit
-	atomic := false // inside BEGIN ATOMIC, END closes a function's body
-	for _, statement := range f.up.Split(";") {
-		first, last := statement[0], statement[len(statement)-1]
-		if first.Is("begin", "start", "commit", "rollback", "abort", "vacuum") || first.Is("end") && !atomic {
-			edits = append(edits, sqltext.Edit{From: first.Pos, To: last.End()})
-		}
-		atomic = !first.Is("end") && (atomic || slices.ContainsFunc(statement, func(t sqltext.Token) bool { return t.Is("atomic") }))
-		for _, t := range statement {
-			if t.Is("concurrently") {
-				edits = append(edits, sqltext.Edit{From: t.Pos, To: t.End()})
-			}
-			if t.Kind == sqltext.String && endsLine.MatchString(t.Text) && !f.inStatementMarks(t.Pos) {
-				return f.SQL.Errorf(first.Pos, "%s", cutStatement)
-			}
+	s, err := f.script(upSection)
+	if err != nil {
+		return err
+	}
+	t := &trial{script: s, c: c, autocommit: s.noTransaction}
+	if t.committed, err = newEnumValues(ctx, c); err != nil {
+		return err
+	}
+	if s.distributesTables() {
+		if err := c.Exec(ctx, dropTriggersSQL); err != nil {
+			return err
 		}
 	}
-	up := *f.SQL
-	up.Code = f.up
-	q := up.Render(edits...)
-	return pg.Locate(c.Exec(ctx, f.unwatchSQL()+q.Text+"\n; RESET ROLE; RESET search_path"), q, nil)
+	for _, statement := range s.statements {
+		if err := t.try(ctx, statement.Tokens); err != nil {
+			return err
+		}
+	}
+	if err := t.commit(ctx); err != nil {
+		return pg.Locate(err, s.sql.Render(), nil)
+	}
+	return c.Exec(ctx, resetSQL+"; DISCARD TEMP") // a run gives each migration a session of its own
 }
 
-func (f *File) inStatementMarks(pos int) (inside bool) {
-	for _, c := range f.SQL.Comments {
-		if m := statementMark.FindStringSubmatch(c.Text); m != nil && c.Pos < pos {
-			inside = strings.EqualFold(m[1], "begin")
-		}
+func (t *trial) try(ctx context.Context, statement sqltext.Tokens) error {
+	first, second := statement[0], statement.At(1)
+	toSavepoint := first.Is("rollback") && (second.Is("to") || statement.At(2).Is("to"))
+	var err error
+	switch {
+	case first.Is("savepoint", "release") || toSavepoint:
+		return t.exec(ctx, statement)
+	case first.Is("begin", "start"):
+		t.autocommit = false
+	case first.Is("commit", "end", "rollback", "abort"), first.Is("prepare") && second.Is("transaction"):
+		t.autocommit = true
+	case first.Is("set") && second.Is("transaction"):
+	case !t.autocommit && len(t.committed) == 0:
+		err = t.exec(ctx, statement)
+	default:
+		err = t.attempt(ctx, statement)
 	}
-	return inside
+	if err != nil || !t.autocommit {
+		return err
+	}
+	return locate(t.commit(ctx), t.render(statement))
+}
+
+func (t *trial) exec(ctx context.Context, statement sqltext.Tokens, edits ...sqltext.Edit) error {
+	q := t.render(statement, edits...)
+	return locate(t.c.Exec(ctx, q.Text), q)
+}
+
+// attempt runs a statement that may fail only for being in the trial's transaction.
+func (t *trial) attempt(ctx context.Context, statement sqltext.Tokens) error {
+	var edits []sqltext.Edit
+	if i := slices.IndexFunc(statement, func(t sqltext.Token) bool { return t.Is("concurrently") }); i >= 0 && t.autocommit {
+		edits = append(edits, sqltext.Edit{From: statement[i].Pos, To: statement[i].End()})
+	}
+	err := t.c.Attempt(ctx, true, func() error { return t.exec(ctx, statement, edits...) })
+	if pg.Code(err) == pg.UncommittedEnum {
+		return t.attemptWithOldValues(ctx, statement, edits)
+	}
+	const notInTransaction, commitsInside = "25001", "2D000"
+	if code := pg.Code(err); t.autocommit && (code == notInTransaction || code == commitsInside) {
+		return nil
+	}
+	return err
+}
+
+// fireDeferredSQL checks the deferred constraints now. Until then their tables cannot be altered or indexed.
+const fireDeferredSQL = `DO $$ DECLARE names text; BEGIN
+	SELECT string_agg(name, ', ') INTO names FROM (
+		SELECT format('%s.%I', connamespace::regnamespace, conname) AS name FROM pg_catalog.pg_constraint
+		WHERE has_schema_privilege(connamespace, 'USAGE') AND NOT pg_is_other_temp_schema(connamespace)
+		GROUP BY 1 HAVING bool_and(condeferred)) deferred;
+	IF names IS NOT NULL THEN
+		EXECUTE 'SET CONSTRAINTS ' || names || ' IMMEDIATE';
+		EXECUTE 'SET CONSTRAINTS ' || names || ' DEFERRED';
+	END IF;
+END $$`
+
+// commit does as much of a commit's work as can be done without one.
+func (t *trial) commit(ctx context.Context) (err error) {
+	if err := t.c.Exec(ctx, fireDeferredSQL); err != nil {
+		return err
+	}
+	t.committed, err = newEnumValues(ctx, t.c)
+	return err
 }
