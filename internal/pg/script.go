@@ -51,3 +51,11 @@ func (c *Conn) send(ctx context.Context, sql string) (results *pgconn.MultiResul
 	}
 	return c.raw().ExecBatch(ctx, batch), starts
 }
+
+// LocalDDL is what to send, in a transaction, before DDL that is for this server alone.
+func (c *Conn) LocalDDL() string {
+	if c.Citus() {
+		return "SET LOCAL citus.enable_ddl_propagation = off; "
+	}
+	return ""
+}

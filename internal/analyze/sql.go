@@ -1,0 +1,160 @@
+package analyze
+
+import (
+	"fmt"
+	"strings"
+
+	"nightload/internal/sqltext"
+	"nightload/internal/syntax"
+)
+
+// Writer spells a tree as SQL. Each node is a subquery whose columns are named by ColumnName, which is unique
+// in a tree, so no reference needs a table's name. The server's planner flattens the nesting.
+type Writer struct {
+	// Replace, if not nil, may give a query to read in place of a node. It must have the node's columns, so named and in order.
+	Replace func(Rel) (sql string, ok bool)
+}
+
+// ColumnName is the name of a column in the SQL that a Writer spells.
+func ColumnName(c *Column) string { return fmt.Sprint("c", c.ID) }
+
+// ColumnList is the columns' names, with commas.
+func ColumnList(columns []*Column) string {
+	names := make([]string, len(columns))
+	for i, c := range columns {
+		names[i] = ColumnName(c)
+	}
+	return strings.Join(names, ", ")
+}
+
+// Expr spells an expression.
+func (w Writer) Expr(e *Expr) string { return e.SQL(Speller{Column: ColumnName, Query: w.SQL}) }
+
+func (w Writer) list(exprs []*Expr) []string {
+	list := make([]string, len(exprs))
+	for i, e := range exprs {
+		list[i] = w.Expr(e)
+	}
+	return list
+}
+
+func (w Writer) items(items []Item) string {
+	list := w.list(itemExprs(items))
+	for i, item := range items {
+		list[i] += " AS " + ColumnName(item.Column)
+	}
+	return strings.Join(list, ", ")
+}
+
+func (w Writer) orderBy(order []Order) string {
+	list := w.list(orderExprs(order))
+	for i, o := range order {
+		list[i] += o.Direction
+	}
+	return clause(" ORDER BY ", strings.Join(list, ", "))
+}
+
+func clause(keyword, text string) string {
+	if text == "" {
+		return ""
+	}
+	return keyword + text
+}
+
+// SQL is a SELECT of a node's columns.
+func (w Writer) SQL(rel Rel) string {
+	if w.Replace != nil {
+		if sql, ok := w.Replace(rel); ok {
+			return sql
+		}
+	}
+	from := func(input Rel) string { return " FROM (" + w.SQL(input) + ") i" }
+	switch r := rel.(type) {
+	case *Scan:
+		only := map[bool]string{true: "ONLY "}[r.Only]
+		return "SELECT " + ScanList(r) + " FROM " + only + r.Table.Name.SQL() + " t"
+	case *Values:
+		return w.values(r)
+	case *TableFunction:
+		ordinality := map[bool]string{true: " WITH ORDINALITY"}[r.Ordinality]
+		return fmt.Sprintf("SELECT %s FROM %s%s f(%[1]s)", ColumnList(r.Output), w.Expr(r.Call), ordinality)
+	case *Filter:
+		return "SELECT *" + from(r.Input) + " WHERE " + w.Expr(r.Condition)
+	case *Project:
+		return "SELECT " + w.items(r.Items) + from(r.Input)
+	case *Join:
+		return w.join(r)
+	case *Aggregate:
+		return "SELECT " + w.items(definitions(r)) + from(r.Input) + w.groupBy(r)
+	case *Window:
+		return "SELECT *, " + w.items(r.Calls) + from(r.Input)
+	case *Distinct:
+		if len(r.On) == len(r.Columns()) && r.Order == nil {
+			return "SELECT DISTINCT *" + from(r.Input)
+		}
+		return "SELECT DISTINCT ON (" + ColumnList(r.On) + ") *" + from(r.Input) + w.orderBy(r.Order)
+	case *SetOp:
+		all := map[bool]string{true: " ALL"}[r.All]
+		return fmt.Sprintf("SELECT * FROM ((%s) %s%s (%s)) u(%s)", w.SQL(r.Left), r.Op, all, w.SQL(r.Right), ColumnList(r.Output))
+	case *Limit:
+		return "SELECT *" + from(r.Input) + w.orderBy(r.Order) + w.bounds(r)
+	}
+	panic(fmt.Sprintf("analyze: %T is not a node", rel))
+}
+
+// ScanList selects a scan's columns from a row t of its table.
+func ScanList(scan *Scan) string {
+	list := make([]string, len(scan.Output))
+	for i, column := range scan.Output {
+		list[i] = "t." + sqltext.Ident(column.Name) + " AS " + ColumnName(column)
+	}
+	return strings.Join(list, ", ")
+}
+
+func (w Writer) values(v *Values) string {
+	if len(v.Output) == 0 {
+		return "SELECT"
+	}
+	rows := make([]string, len(v.Rows))
+	for i, row := range v.Rows {
+		rows[i] = "(" + strings.Join(w.list(row), ", ") + ")"
+	}
+	return "SELECT * FROM (VALUES " + strings.Join(rows, ", ") + ") v(" + ColumnList(v.Output) + ")"
+}
+
+func (w Writer) join(j *Join) string {
+	on := "true"
+	if j.On != nil {
+		on = w.Expr(j.On)
+	}
+	lateral := map[bool]string{true: "LATERAL "}[j.Lateral]
+	return fmt.Sprintf("SELECT * FROM (%s) l %s JOIN %s(%s) r ON %s", w.SQL(j.Left), j.Kind, lateral, w.SQL(j.Right), on)
+}
+
+// groupBy goes by position, as a constant would be taken for one.
+func (w Writer) groupBy(a *Aggregate) string {
+	if a.Sets != nil {
+		return " GROUP BY " + a.Sets.Fill(w.list(a.SetArgs))
+	}
+	positions := []string{"()"}
+	if len(a.Groups) > 0 {
+		positions = nil
+	}
+	for i := range a.Groups {
+		positions = append(positions, fmt.Sprint(i+1))
+	}
+	return " GROUP BY " + strings.Join(positions, ", ")
+}
+
+func (w Writer) bounds(l *Limit) (sql string) {
+	if l.Offset != nil {
+		sql = " OFFSET " + w.Expr(l.Offset)
+	}
+	switch {
+	case l.WithTies:
+		sql += " FETCH FIRST (" + w.Expr(l.Count) + ") ROWS WITH TIES"
+	case l.Count != nil && (l.Count.Kind != syntax.Constant || w.Expr(l.Count) != "NULL"):
+		sql += " LIMIT " + w.Expr(l.Count)
+	}
+	return sql
+}
