@@ -142,6 +142,29 @@ func TestCitusWorkerCrash(t *testing.T) {
 	w.oracle()
 }
 
+func TestCitusCheckBeforeFirstRun(t *testing.T) {
+	t.Parallel()
+	w := citusWorld(t, `
+-- migrations/00001_t.sql --
+-- +goose Up
+CREATE SCHEMA dwh;
+CREATE TABLE dwh.t (id int PRIMARY KEY);
+SELECT create_distributed_table('dwh.t', 'id');
+-- sql/dwh/t.sql --
+SELECT 1 AS id;
+`)
+	w.run("check")
+	for _, node := range citus.nodes {
+		left := query(t, onNode(w.warehouse.as("postgres"), node),
+			"SELECT nspname FROM pg_namespace WHERE nspname IN ('etl', 'dwh') UNION ALL SELECT pubname FROM pg_publication")
+		if left != "" {
+			t.Errorf("check left %s on %s", left, node)
+		}
+	}
+	w.run("run")
+	w.oracle()
+}
+
 func TestCitusDistributesLoadedTable(t *testing.T) {
 	t.Parallel()
 	w := citusWorld(t, `

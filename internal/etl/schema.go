@@ -88,21 +88,36 @@ func WithMigrationLock(ctx context.Context, pool *pg.Pool, tracer pgx.QueryTrace
 	return fn(db)
 }
 
-// InstallWithin makes the etl schema in c's transaction if there is none, for a trial that is rolled back.
+// InstallWithin makes or upgrades the etl schema in c's transaction, for a trial that is rolled back. found is its Version.
 func InstallWithin(ctx context.Context, c *pg.Conn, found int64) error {
-	entries, _ := migrations.ReadDir("migrations")
-	var err error
-	if c.Citus() { // only a superuser can send its workers a function in the transaction that made its schema
-		err = c.Exec(ctx, "SET LOCAL citus.enable_ddl_propagation = off")
+	if c.Citus() {
+		if found == 0 {
+			introduceRole(ctx, c)
+		}
+		// Only a superuser can send the workers a function in the transaction that made its schema.
+		if err := c.Exec(ctx, "SET LOCAL citus.enable_ddl_propagation = off"); err != nil {
+			return err
+		}
 		defer func() { _ = c.Exec(ctx, "RESET citus.enable_ddl_propagation") }()
 	}
-	if err == nil {
-		err = CreateSchema(ctx, c, "etl")
+	if err := CreateSchema(ctx, c, "etl"); err != nil {
+		return err
 	}
+	entries, _ := migrations.ReadDir("migrations")
 	for _, e := range entries[found:] {
-		if text, _ := migrations.ReadFile("migrations/" + e.Name()); err == nil {
-			err = c.Exec(ctx, string(text))
+		text, _ := migrations.ReadFile("migrations/" + e.Name())
+		if err := c.Exec(ctx, string(text)); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
+}
+
+// introduceRole has Citus tell its workers of the session's role, as installing the etl schema would.
+// It does that as a superuser only for an object that depends on nothing else new, such as an empty
+// publication. Otherwise a migration could not distribute a table of a schema that the trial made.
+func introduceRole(ctx context.Context, c *pg.Conn) {
+	_ = c.Attempt(ctx, true, func() error { // if it fails, the statement that needed it will say why
+		return c.Exec(ctx, "CREATE PUBLICATION nightload_trial; DROP PUBLICATION nightload_trial")
+	})
 }
