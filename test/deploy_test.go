@@ -51,16 +51,33 @@ type sshServer struct{ dir, port string }
 
 func startSSH(t *testing.T) sshServer {
 	t.Helper()
+	s := newSSH(t)
+	s.start(t, "Subsystem=sftp internal-sftp")
+	return s
+}
+
+// newSSH makes the keys of a server that is not started yet.
+func newSSH(t *testing.T) sshServer {
+	t.Helper()
 	s := sshServer{t.TempDir(), freePort(t)}
 	for _, name := range []string{"host", "key"} {
 		command(t, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", s.dir+"/"+name)
 	}
 	hostKey, _ := os.ReadFile(s.dir + "/host.pub")
 	_ = os.WriteFile(s.dir+"/known_hosts", fmt.Appendf(nil, "[127.0.0.1]:%s %s", s.port, hostKey), 0o600)
-	_ = os.MkdirAll("/run/sshd", 0o755) // only root's sshd needs it
-	daemon(t, "tcp", "127.0.0.1:"+s.port, exec.Command("/usr/sbin/sshd", "-D", "-e", "-f", "/dev/null", "-h", s.dir+"/host", "-o", "ListenAddress=127.0.0.1:"+s.port,
-		"-o", "AuthorizedKeysFile="+s.dir+"/key.pub", "-o", "StrictModes=no", "-o", "PidFile=none", "-o", "UsePAM=yes", "-o", "Subsystem=sftp internal-sftp"))
 	return s
+}
+
+func (s sshServer) start(t *testing.T, options ...string) {
+	t.Helper()
+	address := "127.0.0.1:" + s.port
+	args := []string{"-D", "-e", "-f", "/dev/null", "-h", s.dir + "/host"}
+	usual := []string{"ListenAddress=" + address, "AuthorizedKeysFile=" + s.dir + "/key.pub", "StrictModes=no", "PidFile=none", "UsePAM=yes"}
+	for _, option := range append(usual, options...) {
+		args = append(args, "-o", option)
+	}
+	_ = os.MkdirAll("/run/sshd", 0o755) // only root's sshd needs it
+	daemon(t, "tcp", address, exec.Command("/usr/sbin/sshd", args...))
 }
 
 func linuxOnly(t *testing.T) {
@@ -80,7 +97,8 @@ func TestDeployScript(t *testing.T) {
 	}
 	deploy := func(knownHosts string) *process {
 		cmd := exec.Command("../deploy/deploy.sh", "127.0.0.1", target, w.dir)
-		cmd.Env = append(os.Environ(), "NIGHTLOAD="+binary, fmt.Sprintf("SSH_OPTIONS=-F /dev/null -p %s -i %s/key -o UserKnownHostsFile=%s", ssh.port, ssh.dir, knownHosts))
+		options := fmt.Sprintf("-F /dev/null -p %s -i %s/key -o UserKnownHostsFile=%s", ssh.port, ssh.dir, knownHosts)
+		cmd.Env = append(os.Environ(), "NIGHTLOAD="+binary, "SSH_OPTIONS="+options)
 		return launch(t, cmd)
 	}
 	deployed := func(path string) string { text, _ := os.ReadFile(filepath.Join(target, path)); return string(text) }

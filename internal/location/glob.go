@@ -30,9 +30,10 @@ func Glob(ctx context.Context, at Location, pattern string) ([]source.File, erro
 	}
 	files, err := at.List(ctx, dir, depth)
 	files = slices.DeleteFunc(files, func(f source.File) bool {
-		below := "/" + strings.TrimPrefix(f.Name, dir+"/")
+		name := strings.TrimLeft(path.Clean(f.Name), "/") // an S3 key may have slashes in a row
+		below := "/" + strings.TrimPrefix(name, dir+"/")
 		hidden := (strings.Contains(below, "/.") || strings.Contains(below, "/~$")) && !strings.Contains("/"+rest, "/.")
-		return hidden || !doublestar.MatchUnvalidated(strings.ToLower(pattern), strings.ToLower(f.Name))
+		return hidden || !doublestar.MatchUnvalidated(strings.ToLower(pattern), strings.ToLower(name))
 	})
 	slices.SortFunc(files, func(a, b source.File) int { return strings.Compare(a.Name, b.Name) })
 	return files, err
@@ -58,9 +59,11 @@ func walk(t tree, dir string, depth int) ([]source.File, error) {
 		name := path.Join(dir, info.Name())
 		if info.Mode()&fs.ModeSymlink != 0 {
 			hidden := strings.HasPrefix(info.Name(), ".")
-			if info, err = t.stat(name); hidden && errors.Is(err, fs.ErrNotExist) {
+			info, err = t.stat(name)
+			if hidden && errors.Is(err, fs.ErrNotExist) {
 				continue // an editor's lock
-			} else if err != nil {
+			}
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"time"
 
 	"nightload/internal/pg"
 	"nightload/internal/project"
@@ -27,6 +28,9 @@ type Location interface {
 	Close()
 }
 
+// stallTimeout is how long a server may stay silent.
+const stallTimeout = 2 * time.Minute
+
 // New makes the location of a source.
 func New(p *project.Project, config *project.Source) (Location, error) {
 	if strings.HasPrefix(config.URL, "file:") {
@@ -43,9 +47,9 @@ func New(p *project.Project, config *project.Source) (Location, error) {
 		return nil, errors.New("the url cannot hold a password: S3 takes AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and SFTP a key")
 	}
 	if u.Scheme == "s3" {
-		return newBucket(u, p.Env)
+		return newBucket(u, p.Env, stallTimeout)
 	}
-	return &remote{url: u, project: p, config: config}, nil
+	return &remote{url: u, project: p, config: config, stallTimeout: stallTimeout}, nil
 }
 
 // LocalPath is the path in file:PATH or sqlite:PATH.

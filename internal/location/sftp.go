@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/pkg/sftp"
-	"golang.org/x/crypto/ssh"
 
 	"nightload/internal/pg"
 	"nightload/internal/project"
@@ -24,9 +23,10 @@ import (
 
 // remote is a folder on an SFTP server.
 type remote struct {
-	url     *url.URL
-	project *project.Project
-	config  *project.Source
+	url          *url.URL
+	project      *project.Project
+	config       *project.Source
+	stallTimeout time.Duration
 
 	mu      sync.Mutex
 	current *session
@@ -35,40 +35,65 @@ type remote struct {
 // session is one connection.
 type session struct {
 	*sftp.Client
-	link *ssh.Client
-	root string
+	root     string
+	watchdog *watchdog
+	close    func()
 }
 
 func (r *remote) Identity() string { return "sftp://" + r.url.Host + r.url.Path }
 
 func (r *remote) Close() {
 	r.mu.Lock()
+	s := r.current
+	r.mu.Unlock()
+	if s != nil {
+		r.drop(s)
+	}
+}
+
+// drop closes a session, so that the next call connects again.
+func (r *remote) drop(s *session) {
+	s.close()
+	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.current != nil {
-		_ = r.current.link.Close()
+	if r.current == s {
 		r.current = nil
 	}
 }
 
-// do runs fn on the session, which is cut if ctx ends meanwhile.
-func (r *remote) do(ctx context.Context, name string, fn func(*session) error) (err error) {
+func (r *remote) connect(ctx context.Context) (s *session, err error) {
 	r.mu.Lock()
+	defer r.mu.Unlock()
 	if r.current == nil {
 		r.current, err = r.dial(ctx)
 	}
-	s := r.current
-	if r.mu.Unlock(); err == nil {
-		defer context.AfterFunc(ctx, func() { _ = s.link.Close() })()
-		err = fn(s)
+	return r.current, err
+}
+
+// do runs fn on the session, and names the file in its error.
+func (r *remote) do(ctx context.Context, name string, fn func(*session) error) error {
+	where := path.Join(r.url.Host, r.url.Path, name)
+	s, err := r.connect(ctx)
+	if err != nil {
+		return fmt.Errorf("%s: %w", where, err)
 	}
-	if errors.Is(err, sftp.ErrSSHFxConnectionLost) || s != nil && pg.Transient(err) {
-		r.Close()
+	err = s.watched(ctx, func() error { return fn(s) })
+	if err == nil {
+		return nil
+	}
+	if errors.Is(err, sftp.ErrSSHFxConnectionLost) || pg.Transient(err) {
+		r.drop(s)
 		err = pg.Passing(err)
 	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", path.Join(r.url.Host, r.url.Path, name), err)
-	}
-	return nil
+	return fmt.Errorf("%s: %w", where, err)
+}
+
+// watched runs fn, and cuts the connection if ctx ends or the server stalls meanwhile.
+func (s *session) watched(ctx context.Context, fn func() error) error {
+	defer context.AfterFunc(ctx, s.close)()
+	s.watchdog.wait()
+	defer s.watchdog.done()
+	return s.watchdog.explain(fn())
 }
 
 func (s *session) readDir(dir string) ([]fs.FileInfo, error) {
@@ -103,7 +128,7 @@ func (r *remote) Open(ctx context.Context, name string) (io.ReadCloser, error) {
 				return err
 			}
 			defer f.Close()
-			_, err = f.WriteTo(pw)
+			_, err = f.WriteTo(pausingWriter{pw, s.watchdog})
 			return err
 		}))
 	}()
@@ -117,27 +142,56 @@ func (r *remote) Open(ctx context.Context, name string) (io.ReadCloser, error) {
 	}{buffered, pr}, nil
 }
 
+// Put implements Location. A file that is replaced keeps its permissions, if the server can set them.
 func (r *remote) Put(ctx context.Context, name string, from *os.File) error {
 	return r.do(ctx, name, func(s *session) error {
 		target := path.Join(s.root, name)
 		if err := s.MkdirAll(path.Dir(target)); err != nil {
 			return err
 		}
-		draft, err := s.Create(path.Join(path.Dir(target), ".nightload-"+rand.Text()))
+		draft, err := s.OpenFile(hiddenBeside(target), os.O_WRONLY|os.O_CREATE|os.O_TRUNC) // some servers refuse read-write
 		if err != nil {
 			return err
 		}
+		if old, missing := s.Stat(target); missing == nil {
+			_ = s.Chmod(draft.Name(), old.Mode().Perm())
+		}
 		_, err = draft.ReadFrom(from)
-		if err = errors.Join(err, draft.Close()); err == nil {
-			if _, replaces := s.HasExtension("posix-rename@openssh.com"); replaces {
-				err = s.PosixRename(draft.Name(), target)
-			} else {
-				err = s.Rename(draft.Name(), target)
-			}
+		err = errors.Join(err, draft.Close())
+		if err == nil {
+			err = s.replace(draft.Name(), target)
 		}
 		if err != nil {
 			_ = s.Remove(draft.Name())
 		}
 		return err
 	})
+}
+
+func hiddenBeside(name string) string { return path.Join(path.Dir(name), ".nightload-"+rand.Text()) }
+
+// replace renames a file over another. SFTP's own rename refuses that, so
+// without OpenSSH's extension the old file is moved aside until the new one is in place.
+func (s *session) replace(draft, target string) error {
+	if _, offered := s.HasExtension("posix-rename@openssh.com"); offered && s.PosixRename(draft, target) == nil {
+		return nil
+	}
+	refused := s.Rename(draft, target)
+	if refused == nil {
+		return nil
+	}
+	if old, err := s.Stat(target); err != nil || old.IsDir() {
+		return refused
+	}
+	aside := hiddenBeside(target)
+	if err := s.Rename(target, aside); err != nil {
+		return err
+	}
+	if err := s.Rename(draft, target); err != nil {
+		if s.Rename(aside, target) != nil {
+			return fmt.Errorf("%w; the file from before is now %s", err, aside)
+		}
+		return err
+	}
+	return s.Remove(aside)
 }

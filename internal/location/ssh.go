@@ -3,9 +3,9 @@ package location
 import (
 	"cmp"
 	"context"
-	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/user"
@@ -15,91 +15,127 @@ import (
 	"github.com/pkg/sftp"
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
-	"golang.org/x/crypto/ssh/knownhosts"
 )
 
+const (
+	dialTimeout = 15 * time.Second
+	// agentTimeout bounds all that is asked of the SSH agent during one login.
+	agentTimeout = time.Minute
+)
+
+// dial connects, logs in and starts SFTP.
 func (r *remote) dial(ctx context.Context) (*session, error) {
-	me, err := user.Current()
-	if err != nil {
-		return nil, err
-	}
 	home, _ := os.UserHomeDir()
-	address := net.JoinHostPort(r.url.Hostname(), cmp.Or(r.url.Port(), "22"))
-	known := r.project.Path(cmp.Or(r.config.KnownHosts, home+"/.ssh/known_hosts"))
-	config := &ssh.ClientConfig{User: cmp.Or(r.url.User.Username(), me.Username)}
-	if config.HostKeyCallback, err = knownhosts.New(known); err != nil {
-		return nil, fmt.Errorf("reading known_hosts: %w", err)
-	}
-	config.HostKeyAlgorithms = knownAlgorithms(config.HostKeyCallback, address)
-	signers, done, err := r.signers(home)
+	host, port := r.url.Hostname(), cmp.Or(r.url.Port(), "22")
+	name, err := r.userName()
 	if err != nil {
 		return nil, err
 	}
-	defer done()
-	config.Auth = []ssh.AuthMethod{ssh.PublicKeys(signers...)}
-	conn, err := (&net.Dialer{Timeout: 15 * time.Second}).DialContext(ctx, "tcp", address)
+	known, err := readKnownHost(r.project.Path(cmp.Or(r.config.KnownHosts, home+"/.ssh/known_hosts")), host, port)
 	if err != nil {
 		return nil, err
 	}
-	_ = conn.SetDeadline(time.Now().Add(30 * time.Second))
-	link, channels, requests, err := ssh.NewClientConn(conn, address, config)
-	if refused, ok := errors.AsType[*knownhosts.KeyError](err); ok && len(refused.Want) == 0 {
-		return nil, fmt.Errorf("the host is not in %s: check its key, and add it with ssh-keyscan", known)
-	} else if ok {
-		return nil, fmt.Errorf("the host's key is not the one in %s, so nothing was sent: find out why it changed", known)
-	} else if err != nil {
+	signers, closeAgent, err := r.signers(home)
+	if err != nil {
 		return nil, err
 	}
-	s := &session{link: ssh.NewClient(link, channels, requests), root: cmp.Or(r.url.Path, ".")}
+	defer closeAgent()
+	address := net.JoinHostPort(host, port)
+	conn, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	s := &session{root: cmp.Or(r.url.Path, "."), close: func() { _ = conn.Close() }}
 	if rest, inHome := strings.CutPrefix(s.root, "/~"); inHome {
 		s.root = "." + rest
 	}
-	if s.Client, err = sftp.NewClient(s.link, sftp.UseConcurrentWrites(true)); err != nil {
-		return nil, errors.Join(err, s.link.Close())
+	s.watchdog = &watchdog{limit: r.stallTimeout, abort: s.close}
+	config := &ssh.ClientConfig{
+		User: name, Auth: []ssh.AuthMethod{ssh.PublicKeys(signers...)},
+		HostKeyCallback: known.check, HostKeyAlgorithms: known.algorithms(),
 	}
-	return s, conn.SetDeadline(time.Time{})
+	if err := s.watched(ctx, func() error { return s.start(conn, address, config) }); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
 }
 
-// knownAlgorithms lists the types of the host's known keys; otherwise the server might offer another, and be refused.
-func knownAlgorithms(check ssh.HostKeyCallback, address string) (algorithms []string) {
-	stranger, _ := ssh.NewPublicKey(ed25519.PublicKey(make([]byte, ed25519.PublicKeySize)))
-	if refused, ok := errors.AsType[*knownhosts.KeyError](check(address, &net.TCPAddr{}, stranger)); ok {
-		for _, known := range refused.Want {
-			if known.Key.Type() == ssh.KeyAlgoRSA {
-				algorithms = append(algorithms, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256)
-			}
-			algorithms = append(algorithms, known.Key.Type())
-		}
+// userName asks the system only if the URL has none, since a container's user may have no name.
+func (r *remote) userName() (string, error) {
+	if name := r.url.User.Username(); name != "" {
+		return name, nil
 	}
-	return algorithms
+	me, err := user.Current()
+	if err != nil {
+		return "", fmt.Errorf("user id %d has no name to log in with: write the url as sftp://USER@host/folder", os.Getuid())
+	}
+	return me.Username, nil
 }
 
-// signers are the configured key, or else the usual ones and the agent's. done closes the agent.
-func (r *remote) signers(home string) (signers []ssh.Signer, done func(), err error) {
-	done = func() {}
-	paths := []string{r.config.Key}
-	if r.config.Key == "" {
-		paths = []string{home + "/.ssh/id_ed25519", home + "/.ssh/id_ecdsa", home + "/.ssh/id_rsa"}
-		if conn, err := net.Dial("unix", os.Getenv("SSH_AUTH_SOCK")); err == nil {
-			signers, _ = agent.NewClient(conn).Signers()
-			done = func() { _ = conn.Close() }
-		}
+// start logs in, and has the server run its SFTP program.
+func (s *session) start(conn net.Conn, address string, config *ssh.ClientConfig) error {
+	link, channels, requests, err := ssh.NewClientConn(conn, address, config)
+	if err != nil {
+		return err
 	}
-	for _, name := range paths {
-		text, err := os.ReadFile(r.project.Path(name))
-		var signer ssh.Signer
-		if err == nil {
-			signer, err = ssh.ParsePrivateKey(text)
+	s.watchdog.progress()
+	channel, err := ssh.NewClient(link, channels, requests).NewSession()
+	if err != nil {
+		return err
+	}
+	toServer, err := channel.StdinPipe()
+	if err != nil {
+		return err
+	}
+	fromServer, err := channel.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := channel.RequestSubsystem("sftp"); err != nil {
+		return err
+	}
+	return s.speak(fromServer, toServer)
+}
+
+// speak begins SFTP. Only that program's answers count as signs of life: the SSH
+// server's keepalives go on when it hangs, as on a dead disk.
+func (s *session) speak(fromServer io.Reader, toServer io.WriteCloser) (err error) {
+	s.Client, err = sftp.NewClientPipe(progressReader{io.NopCloser(fromServer), s.watchdog}, toServer, sftp.UseConcurrentWrites(true))
+	return err
+}
+
+// signers are the configured key, or else the agent's and the usual ones.
+func (r *remote) signers(home string) (signers []ssh.Signer, closeAgent func(), err error) {
+	closeAgent = func() {}
+	if r.config.Key != "" {
+		signer, err := readKey(r.project.Path(r.config.Key))
+		if err != nil {
+			return nil, nil, fmt.Errorf("key %s: %w", r.config.Key, err)
 		}
-		if err == nil {
+		return []ssh.Signer{signer}, closeAgent, nil
+	}
+	if conn, err := net.Dial("unix", os.Getenv("SSH_AUTH_SOCK")); err == nil {
+		_ = conn.SetDeadline(time.Now().Add(agentTimeout))
+		signers, _ = agent.NewClient(conn).Signers()
+		closeAgent = func() { _ = conn.Close() }
+	}
+	for _, name := range []string{"id_ed25519", "id_ecdsa", "id_rsa"} {
+		if signer, err := readKey(home + "/.ssh/" + name); err == nil {
 			signers = append(signers, signer)
-		} else if r.config.Key != "" {
-			return nil, nil, fmt.Errorf("key %s: %w", name, err)
 		}
 	}
 	if len(signers) == 0 {
-		done()
+		closeAgent()
 		return nil, nil, errors.New("there is no SSH key: set key to a private key's file in this source")
 	}
-	return signers, done, nil
+	return signers, closeAgent, nil
+}
+
+func readKey(path string) (ssh.Signer, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	return ssh.ParsePrivateKey(text)
 }

@@ -76,12 +76,11 @@ func (m *Migrator) gooseTables(ctx context.Context, c *pg.Conn) ([]gooseTable, e
 	if err != nil && pg.Code(err) != pg.UndefinedTable {
 		return nil, err
 	}
-	name, _ := m.Env.Lookup("GOOSE_TABLE")
 	tables, err := pg.Structs[gooseTable](ctx, c, `
 		SELECT format('%I.%I', nspname, relname), has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'), false, 0
 		FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
 		WHERE relkind = 'r' AND CASE $1 WHEN '' THEN relname = 'goose_db_version' ELSE c.oid = to_regclass(nullif($1, '')) END
-		ORDER BY pg_table_is_visible(c.oid) DESC, 1`, name)
+		ORDER BY pg_table_is_visible(c.oid) DESC, 1`, m.Env.Get("GOOSE_TABLE"))
 	if err != nil {
 		return nil, err
 	}

@@ -49,6 +49,12 @@ func (e Env) Lookup(name string) (string, bool) {
 	return value, ok
 }
 
+// Get is a variable's value, or empty if it is not set.
+func (e Env) Get(name string) string {
+	value, _ := e.Lookup(name)
+	return value
+}
+
 var variable = regexp.MustCompile(`\$?\$\{([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\}`)
 
 // expand fills in ${VAR} and ${VAR:-default}; $${VAR} stands for itself.
