@@ -23,7 +23,8 @@ const sessionSQL = `SELECT pg_catalog.set_config(name, value, false) FROM (VALUE
 	('standard_conforming_strings', 'on'), ('array_nulls', 'on'), ('xmloption', 'content'), ('bytea_output', 'hex'),
 	('transform_null_equals', 'off'), ('quote_all_identifiers', 'off'), ('synchronize_seqscans', 'off'), ('jit', 'off'),
 	('default_transaction_isolation', 'read committed'), ('default_transaction_read_only', '%t'), ('lock_timeout', '%d'),
-	('statement_timeout', '0'), ('transaction_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('idle_session_timeout', '0'),
+	('statement_timeout', '0'), ('transaction_timeout', '0'),
+	('idle_in_transaction_session_timeout', '0'), ('idle_session_timeout', '0'),
 	('tcp_keepalives_idle', '60'), ('tcp_keepalives_interval', '10'), ('tcp_keepalives_count', '6'),
 	('client_connection_check_interval', CASE WHEN pg_catalog.version() LIKE '%%linux%%' THEN '500' ELSE '0' END)
 ) AS s(name, value) WHERE pg_catalog.current_setting(name, true) IS NOT NULL`
@@ -35,6 +36,8 @@ type Options struct {
 	ReadOnly    bool
 	LockTimeout time.Duration
 	Setup       string // more SQL for each new session
+	// Configure, if not nil, has the last word on the pool's settings.
+	Configure func(*pgxpool.Config)
 }
 
 // Pool hands out sessions. It connects on first use.
@@ -59,7 +62,8 @@ func NewPool(url string, o Options) (*Pool, error) {
 		// Behind a pooler the process id differs, and nothing may be set until the session is known to be this client's own.
 		tag, err := c.Exec(ctx, fmt.Sprintf("%s AND pg_catalog.pg_backend_pid() = %d", setup, c.PgConn().PID()))
 		if err == nil && tag.RowsAffected() == 0 {
-			if err = checkPooler(ctx, c); err == nil {
+			err = checkPooler(ctx, c)
+			if err == nil {
 				_, err = c.Exec(ctx, setup)
 			}
 		}
@@ -68,6 +72,9 @@ func NewPool(url string, o Options) (*Pool, error) {
 			c.PgConn().CustomData()[citusKey] = tag.RowsAffected() > 0
 		}
 		return err
+	}
+	if o.Configure != nil {
+		o.Configure(config)
 	}
 	pool, err := pgxpool.NewWithConfig(context.Background(), config)
 	return &Pool{pool}, err
@@ -81,17 +88,35 @@ func checkPooler(ctx context.Context, c *pgx.Conn) error {
 		return err
 	}
 	defer other.Close(ctx)
-	var pids []string
-	for i, conn := range []*pgx.Conn{c, other, c} {
-		results, err := conn.PgConn().Exec(ctx, map[bool]string{true: "BEGIN; "}[i == 1]+"SELECT pg_catalog.pg_backend_pid()").ReadAll()
-		if err != nil {
-			return err
-		}
-		if pids = append(pids, string(results[len(results)-1].Rows[0][0])); i > 0 && (pids[i] == pids[0]) != (conn == c) {
-			return errors.New("the connection goes through a pooler in transaction mode, such as PgBouncer, where locks and settings do not stay with a client: connect directly, or use session mode")
-		}
+	const ask = "SELECT pg_catalog.pg_backend_pid()"
+	before, err := lastValue(ctx, c, ask)
+	if err != nil {
+		return err
 	}
-	return nil
+	others, err := lastValue(ctx, other, "BEGIN; "+ask) // the transaction keeps whichever session it is lent
+	if err != nil {
+		return err
+	}
+	if others == before {
+		return errTransactionPooler
+	}
+	after, err := lastValue(ctx, c, ask)
+	if err == nil && after != before {
+		return errTransactionPooler
+	}
+	return err
+}
+
+var errTransactionPooler = errors.New("the connection goes through a pooler in transaction mode, such as PgBouncer, " +
+	"where locks and settings do not stay with a client: connect directly, or use session mode")
+
+// lastValue is the first value of the last statement. It prepares nothing, as a pooler may not allow that.
+func lastValue(ctx context.Context, c *pgx.Conn, sql string) (string, error) {
+	results, err := c.PgConn().Exec(ctx, sql).ReadAll()
+	if err != nil {
+		return "", err
+	}
+	return string(results[len(results)-1].Rows[0][0]), nil
 }
 
 // Acquire takes a session; the caller must Release or Discard it.
