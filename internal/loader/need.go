@@ -120,6 +120,10 @@ func (t *target) whyWhole(shape *source.Shape, versions map[string]string) (why 
 		return "the table was emptied or recreated", true
 	case differs(state.Source, identity(shape)):
 		return "the source database, table or cursor is another one", true
+	case shape.FullRead != "":
+		return shape.FullRead, true
+	case differs(state.Inputs[sourceRevision], shape.Revision):
+		return "a table, view, function or type was changed at the source", true
 	case t.edited() && t.step.OnEdit != project.Keep:
 		return "the SQL was edited, or a column's type changed", true
 	case changed != "" && t.step.Lookups != project.AsLoaded:
@@ -131,6 +135,9 @@ func (t *target) whyWhole(shape *source.Shape, versions map[string]string) (why 
 	}
 	return "", false
 }
+
+// sourceRevision is the key under which a state's inputs keep the delta's Shape.Revision.
+const sourceRevision = "source revision"
 
 const (
 	noWatermark  = "there is no watermark"

@@ -48,6 +48,7 @@ func checkSourceURL(p *project.Project, config *project.Source) (err error) {
 // wait for open transactions, which only a watermark needs.
 func OpenSource(ctx context.Context, p *project.Project, config *project.Source, settle bool) (source.Source, error) {
 	options := source.Options{Parallel: config.Parallel, LockTimeout: p.Config.Warehouse.LockTimeout.Duration}
+	options.StallTimeout, options.RowSecurity = config.StallTimeout.Duration, config.RowSecurity
 	if settle {
 		options.Wait = config.Wait.Duration
 	}

@@ -88,5 +88,8 @@ func (t *target) statesAfter(ctx context.Context, c *pg.Conn, result warehouse.R
 	s.Unmatched = result.Unmatched || partial && s.Unmatched
 	s.RepeatedKeys, s.HasRows, s.LoadedAt = result.RepeatedKeys, result.HasRows, time.Now()
 	s.Definition, s.Inputs, s.TableLife, s.TableVersion = t.plan.Definition, versions, t.version.Life, t.version.Writes
+	if delta != nil && delta.Shape.Revision != "" {
+		s.Inputs[sourceRevision] = delta.Shape.Revision
+	}
 	return append(states, s), nil
 }

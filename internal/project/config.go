@@ -55,6 +55,10 @@ type Source struct {
 	Parallel int `toml:"parallel"`
 	// Wait is how long a run waits for the source's open transactions. Default 2s.
 	Wait *Duration `toml:"wait"`
+	// StallTimeout is how long the source may show no sign of life. Default 2m, and 1h for a program; "0" is for ever.
+	StallTimeout *Duration `toml:"stall_timeout"`
+	// RowSecurity loads the rows that PostgreSQL's policies show to the reader. Default false: a table that has some is an error.
+	RowSecurity bool `toml:"row_security"`
 }
 
 // Kind is a kind of source.
@@ -128,7 +132,8 @@ func parseConfig(path, text string, env Env) (*Config, error) {
 		Log:       Log{Dir: "logs", Keep: Duration{400 * 24 * time.Hour}},
 	}
 	f := &configFile{path: path, text: text}
-	if f.text = f.expand(env); len(f.errs) > 0 {
+	f.text = f.expand(env)
+	if len(f.errs) > 0 {
 		return nil, errors.Join(f.errs...)
 	}
 	meta, fault := decodeTOML(f.text, c)
@@ -160,7 +165,8 @@ func (f *configFile) unknown(key toml.Key) {
 	t := reflect.TypeFor[Config]()
 	for i, part := range key {
 		if t.Kind() == reflect.Map {
-			if t = t.Elem(); t.Kind() != reflect.Pointer {
+			t = t.Elem()
+			if t.Kind() != reflect.Pointer {
 				return // a value that decodes itself
 			}
 			t = t.Elem()
@@ -238,7 +244,9 @@ func (f *configFile) validateJob(name string, j *Job, alerts Alerts) {
 
 // checkWebURL does not quote the URL, which is often a secret.
 func (f *configFile) checkWebURL(key toml.Key, text string) {
-	if u, err := url.Parse(text); text != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+	u, err := url.Parse(text)
+	isWeb := err == nil && u.Host != "" && (u.Scheme == "http" || u.Scheme == "https")
+	if text != "" && !isWeb {
 		f.fail(key, "%s must be an http:// or https:// URL", key)
 	}
 }
@@ -251,11 +259,21 @@ func (f *configFile) validateSource(name string, s *Source) {
 	if s.Wait == nil {
 		s.Wait = &Duration{2 * time.Second}
 	}
+	if s.StallTimeout == nil {
+		s.StallTimeout = &Duration{2 * time.Minute}
+		if s.Kind() == Command { // it cannot be asked whether it is waiting for a slow answer
+			s.StallTimeout.Duration = time.Hour
+		}
+	}
 	switch {
 	case (s.URL == "") == (len(s.Command) == 0):
 		f.fail(toml.Key{"sources", name}, "source %s needs either a url or a command", name)
 	case s.Parallel < 1 || s.Parallel > 64:
 		f.fail(toml.Key{"sources", name, "parallel"}, "parallel must be from 1 to 64")
+	case s.StallTimeout.Duration != 0 && s.StallTimeout.Duration < time.Second:
+		f.fail(toml.Key{"sources", name, "stall_timeout"}, `stall_timeout must be at least 1s, or "0" to wait for ever`)
+	case s.RowSecurity && s.Kind() != Postgres:
+		f.fail(toml.Key{"sources", name, "row_security"}, "row_security is only for a PostgreSQL source")
 	case s.Seed != "" && !strings.HasPrefix(s.URL, "embedded:"):
 		s.Seed = "" // the url was pointed at a real database, which is only ever read
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -65,16 +66,33 @@ func (a *adder) quote(name string) string {
 	return sqltext.MySQL.Ident(name)
 }
 
+// describeTable describes all of a table's columns, with those that SELECT * leaves out last.
+func (a *adder) describeTable(
+	ctx context.Context, db source.Database, table sqltext.Name, from string,
+) (*source.Shape, map[string]source.Facts, error) {
+	shape, err := a.describe(ctx, db, "SELECT * FROM "+from)
+	if err != nil {
+		return nil, nil, err
+	}
+	facts, err := db.Facts(ctx, table)
+	invisible := ""
+	for _, name := range slices.Sorted(maps.Keys(facts)) {
+		if facts[name].Invisible {
+			invisible += ", " + a.quote(name)
+		}
+	}
+	if invisible != "" && err == nil {
+		shape, err = a.describe(ctx, db, "SELECT *"+invisible+" FROM "+from)
+	}
+	return shape, facts, err
+}
+
 func (a *adder) addTable(ctx context.Context, db source.Database, table sqltext.Name, name string) error {
 	from := a.quote(table.Name)
 	if table.Schema != "" {
 		from = a.quote(table.Schema) + "." + from
 	}
-	shape, err := a.describe(ctx, db, "SELECT * FROM "+from)
-	if err != nil {
-		return err
-	}
-	facts, err := db.Facts(ctx, table)
+	shape, facts, err := a.describeTable(ctx, db, table, from)
 	if err != nil {
 		return err
 	}
@@ -104,6 +122,8 @@ func (a *adder) addTable(ctx context.Context, db source.Database, table sqltext.
 		case proven:
 			t.staging += fmt.Sprintf("-- @cursor = %q\n", renamed[cursor])
 			t.Choices += "cursor " + renamed[cursor] + " (" + why + ")"
+		case why != "":
+			t.Choices += "read whole (" + why + ")"
 		case cursor != "":
 			t.staging += fmt.Sprintf("-- If every update sets %s, make it the cursor with the setting @cursor = %[1]q\n", renamed[cursor])
 			t.Choices += "read whole (nothing shows that updates set " + renamed[cursor] + ")"
@@ -128,6 +148,8 @@ func (a *adder) findCursor(ctx context.Context, db source.Database, from string,
 	created := ""
 	for _, c := range shape.Columns {
 		switch isTime := strings.HasPrefix(c.Type, "timestamp") && !strings.HasSuffix(c.Type, "]"); {
+		case isTime && facts[c.Name].Bypassed != "":
+			return "", facts[c.Name].Bypassed, false
 		case isTime && facts[c.Name].Maintained && !createdName.MatchString(snake(c.Name, nil)):
 			return c.Name, "the database sets it", true
 		case isTime && changedName.MatchString(snake(c.Name, nil)):
@@ -144,5 +166,8 @@ func (a *adder) findCursor(ctx context.Context, db source.Database, from string,
 		return cursor, "", false
 	}
 	out, _ := db.Extract(ctx, source.Request{Shape: moved, Limit: 1}, io.Discard)
-	return cursor, "it has moved on from " + snake(created, nil), out.Rows > 0
+	if out.Rows == 0 {
+		return cursor, "", false
+	}
+	return cursor, "it has moved on from " + snake(created, nil), true
 }

@@ -30,6 +30,10 @@ type Cursor struct {
 	Column string
 	Type   string
 	Kind   Kind
+	// Order is the column's: see Column.
+	Order string
+	// Sequence is the OID of the PostgreSQL sequence that fills the column, if the reader may see its value. Otherwise 0.
+	Sequence uint32
 }
 
 // NewCursor finds the column that the user typed.
@@ -41,7 +45,7 @@ func NewCursor(typed string, shape *Shape) (*Cursor, error) {
 	c := &Cursor{Column: name}
 	for _, column := range shape.Columns {
 		if column.Name == name {
-			c.Type = column.Type
+			c.Type, c.Order = column.Type, column.Order
 		}
 	}
 	switch t := c.Type; {
@@ -58,7 +62,8 @@ func NewCursor(typed string, shape *Shape) (*Cursor, error) {
 		c.Kind = Decimal
 	}
 	if c.Kind == 0 {
-		return nil, fmt.Errorf("%s has type %s, but only a timestamp, date, integer or numeric column can order rows: cast it in the SELECT", name, c.Type)
+		const message = "%s has type %s, but only a timestamp, date, integer or numeric column can order rows: cast it in the SELECT"
+		return nil, fmt.Errorf(message, name, c.Type)
 	}
 	return c, nil
 }
@@ -88,6 +93,16 @@ func (s *Shape) Since(watermark *big.Rat) *big.Rat {
 		back.SetInt64(3600)
 	}
 	return new(big.Rat).Sub(watermark, back)
+}
+
+// HidesLateCommits records why a row could appear below the watermark with no open transaction to show for it.
+// Only a @lookback covers that, so a file that does not state one is read in full.
+func (s *Shape) HidesLateCommits(why string) {
+	back := s.Step.Lookback
+	stated := back != nil && (back.Time > 0 || back.Number != nil && back.Number.Sign() > 0)
+	if !stated {
+		s.FullRead = why + " (to read only what changed, set @lookback to how late a row can be)"
+	}
 }
 
 // IsTime reports whether the values are dates or times.
@@ -149,9 +164,12 @@ func (c *Cursor) Format(v *big.Rat) string {
 	case Decimal:
 		digits, _ := v.FloatPrec()
 		return v.FloatString(digits)
+	case Instant:
+		return Time(v).Format("2006-01-02 15:04:05.999999-07")
+	case WallClock:
+		return Time(v).Format("2006-01-02 15:04:05.999999")
 	default:
-		layouts := map[Kind]string{Instant: "2006-01-02 15:04:05.999999-07", WallClock: "2006-01-02 15:04:05.999999", Date: time.DateOnly}
-		return Time(v).Format(layouts[c.Kind])
+		return Time(v).Format(time.DateOnly)
 	}
 }
 

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math/big"
@@ -15,21 +16,56 @@ type Dialect struct {
 	sqltext.Dialect
 	// Unset is the condition that a quoted cursor column has no value. Nil: IS NULL.
 	Unset func(column string, c *Cursor) string
-	// Compare is "column op value", for a quoted column of the cursor's type.
-	Compare func(column, op string, c *Cursor, value *big.Rat) string
+	// Format spells a value of a cursor, without quotes.
+	Format func(c *Cursor, value *big.Rat) string
 	// Extremes are the values of :'since' and :'until' that leave no row out.
 	Extremes func(c *Cursor) (low, high string)
 }
 
+// Compare is "column op value", for a quoted column of the cursor's type.
+func (d Dialect) Compare(column, op string, c *Cursor, value *big.Rat) string {
+	return d.compare(column, op, c, d.Format(c, value))
+}
+
+func (d Dialect) compare(column, op string, c *Cursor, value string) string {
+	if c.IsTime() {
+		value = d.Literal(value)
+	}
+	return c.Ordered(column) + " " + op + " " + c.Ordered(value)
+}
+
+// Ordered is an expression of the cursor's type as the source must compare it.
+func (c *Cursor) Ordered(expression string) string {
+	return strings.ReplaceAll(cmp.Or(c.Order, "%s"), "%s", expression)
+}
+
+func isBound(t sqltext.Token) bool {
+	return t.Kind == sqltext.Param && (t.Name() == project.Since || t.Name() == project.Until)
+}
+
 // Unbounded is a staging file's query for describing, before its cursor's type is known.
 func Unbounded(step *project.Step, params project.Params) (sqltext.Query, error) {
-	var nulls []sqltext.Edit
-	for _, t := range step.File.Code {
-		if step.IsDelta() && t.Kind == sqltext.Param && (t.Name() == project.Since || t.Name() == project.Until) {
-			nulls = append(nulls, sqltext.Edit{From: t.Pos, To: t.End(), Text: "NULL"})
+	return unbounded(step, params, nil)
+}
+
+// Unfiltered is Unbounded for a look at the values: each plain comparison with a bound is true, where with NULL none would be.
+func Unfiltered(step *project.Step, params project.Params) (sqltext.Query, error) {
+	var edits []sqltext.Edit
+	for _, b := range findBounds(step.File.Code) {
+		if step.IsDelta() {
+			edits = append(edits, sqltext.Edit{From: b.first.Pos, To: b.last.End(), Text: "1 = 1"})
 		}
 	}
-	return step.Query(withWindow(step, params, "0", "0"), nulls...)
+	return unbounded(step, params, edits)
+}
+
+func unbounded(step *project.Step, params project.Params, edits []sqltext.Edit) (sqltext.Query, error) {
+	for _, t := range step.File.Code {
+		if step.IsDelta() && isBound(t) {
+			edits = append(edits, sqltext.Edit{From: t.Pos, To: t.End(), Text: "NULL"})
+		}
+	}
+	return step.Query(withWindow(step, params, "0", "0"), edits...)
 }
 
 func withWindow(step *project.Step, params project.Params, since, until string) project.Params {
@@ -43,43 +79,71 @@ func withWindow(step *project.Step, params project.Params, since, until string) 
 
 // Query is a staging file's query, with the window filled in where the file places it.
 func (d Dialect) Query(s *Shape, w Window) (sqltext.Query, error) {
-	var since, until string
-	if s.Cursor != nil {
-		since, until = d.Extremes(s.Cursor)
+	if s.Cursor == nil {
+		return s.Step.Query(withWindow(s.Step, s.Params, "", ""))
 	}
-	if !w.Whole() && s.Cursor != nil && w.By.Column == s.Cursor.Column {
-		if since = w.By.Format(w.From); w.To != nil {
-			until = w.By.Format(w.To)
+	since, until := d.Extremes(s.Cursor)
+	if !w.Whole() && w.By.Column == s.Cursor.Column {
+		since = d.Format(w.By, w.From)
+		if w.To != nil {
+			until = d.Format(w.By, w.To)
 		}
 	}
-	return s.Step.Query(withWindow(s.Step, s.Params, since, until), admitNulls(s.Step)...)
+	params := withWindow(s.Step, s.Params, since, until)
+	return s.Step.Query(params, d.adaptBounds(s, params)...)
 }
 
-// admitNulls gives the edits that keep a file's own "cursor >= :'since'" from leaving out the rows that have no cursor yet.
-func admitNulls(step *project.Step) (edits []sqltext.Edit) {
-	ts := step.File.Code
+// adaptBounds returns the edits that make a file's own "column >= :'since'" work as the loader's filter does:
+// it compares values in their order, and does not leave out the rows that have no cursor yet.
+func (d Dialect) adaptBounds(s *Shape, params project.Params) (edits []sqltext.Edit) {
+	file := s.Step.File
+	for _, b := range findBounds(file.Code) {
+		column := file.Text[b.first.Pos:b.name.End()]
+		isCursor := strings.EqualFold(b.name.Name(), s.Step.Cursor)
+		if isCursor {
+			edits = append(edits, sqltext.Edit{From: b.first.Pos, To: b.first.Pos, Text: "("})
+		}
+		if s.Cursor.Order != "" {
+			comparison := d.compare(column, b.op, s.Cursor, params[b.param.Name()])
+			edits = append(edits, sqltext.Edit{From: b.first.Pos, To: b.last.End(), Text: comparison})
+		}
+		if isCursor {
+			edits = append(edits, sqltext.Edit{From: b.last.End(), To: b.last.End(), Text: " OR " + d.unset(column, s.Cursor) + ")"})
+		}
+	}
+	return edits
+}
+
+// bound is a whole condition of the form "table.column >= :'since'::type".
+type bound struct {
+	first, name, param, last sqltext.Token
+	op                       string
+}
+
+func findBounds(ts sqltext.Tokens) (bounds []bound) {
 	for i, t := range ts {
-		if t.Kind != sqltext.Param || t.Name() != project.Since && t.Name() != project.Until {
+		if !isBound(t) {
 			continue
 		}
-		column, last := i-1, i
-		for ts.At(column).Is("<", ">", "=") {
-			column--
+		name, last, op := i-1, i, ""
+		for ts.At(name).Is("<", ">", "=") {
+			op = ts[name].Text + op
+			name--
 		}
-		first := column
+		first := name
 		for ts.At(first - 1).Is(".") {
 			first -= 2
 		}
 		if ts.At(i + 1).Is("::") {
 			last += 2
 		}
+		starts := ts.At(first-1).Is("where", "and", "or", "(")
 		ends := last == len(ts)-1 || ts.At(last+1).Is("and", "or", ")", "order", "group", "union")
-		if ends && ts.At(first-1).Is("where", "and", "or", "(") && ts.At(column).IsName() && strings.EqualFold(ts[column].Name(), step.Cursor) {
-			isNull := " OR " + step.File.Text[ts[first].Pos:ts[column].End()] + " IS NULL)"
-			edits = append(edits, sqltext.Edit{From: ts[first].Pos, To: ts[first].Pos, Text: "("}, sqltext.Edit{From: ts[last].End(), To: ts[last].End(), Text: isNull})
+		if starts && ends && op != "" && ts.At(name).IsName() {
+			bounds = append(bounds, bound{first: ts[first], name: ts[name], param: t, last: ts[last], op: op})
 		}
 	}
-	return edits
+	return bounds
 }
 
 // Select is the statement that reads what a request asks for.
@@ -107,7 +171,8 @@ func (d Dialect) Select(r Request) (string, sqltext.Query, error) {
 	all, err := d.Query(r.Shape, Window{})
 	var key, null []string
 	for _, name := range r.CompleteBy {
-		key, null = append(key, "s."+d.Ident(name)), append(null, "s."+d.Ident(name)+" IS NULL")
+		key = append(key, "s."+d.Ident(name))
+		null = append(null, "s."+d.Ident(name)+" IS NULL")
 	}
 	// IN matches no NULL, so the rows with one come all together or not at all.
 	return fmt.Sprintf(`WITH nightload_touched AS (SELECT DISTINCT %[1]s %[2]s)
@@ -169,7 +234,8 @@ func Assigns(trigger sqltext.Tokens, column string) bool {
 			after++
 		}
 		// After THEN it would be set only sometimes.
-		if t.IsName() && strings.EqualFold(t.Name(), column) && trigger.At(after).Is("=") && trigger.At(before).Is("begin", ";", "set", ",") {
+		always := trigger.At(before).Is("begin", ";", "set", ",")
+		if always && t.IsName() && strings.EqualFold(t.Name(), column) && trigger.At(after).Is("=") {
 			return true
 		}
 	}

@@ -16,11 +16,12 @@ import (
 // Source is one of a project's [sources], for the length of one run. Its
 // methods may be called at once from several goroutines.
 type Source interface {
-	// Describe completes a shape that has its step, its parameters and any declared columns. It reads no rows.
+	// Describe completes a shape that has its step, its parameters and any declared columns.
+	// It leaves no transaction open.
 	Describe(ctx context.Context, shape *Shape) error
 	// Extract writes the requested rows in the shape's COPY format.
 	Extract(ctx context.Context, req Request, w io.Writer) (Outcome, error)
-	// Release lets go of any snapshot; a later extract takes a new one.
+	// Release ends every transaction and lock at the source; a later extract takes a new snapshot.
 	Release()
 	Close()
 }
@@ -43,6 +44,10 @@ type Facts struct {
 	Type string
 	// Maintained is set when the database itself sets the column on every update.
 	Maintained bool
+	// Bypassed, if not empty, says how a row can change while even a maintained column does not.
+	Bypassed string
+	// Invisible is set when SELECT * leaves the column out.
+	Invisible bool
 }
 
 // Options configure a database source.
@@ -51,6 +56,10 @@ type Options struct {
 	// Wait is how long a snapshot waits for the transactions that are open.
 	Wait        time.Duration
 	LockTimeout time.Duration
+	// StallTimeout is how long a session may be silent while it is not working. 0 is for ever.
+	StallTimeout time.Duration
+	// RowSecurity accepts the rows that PostgreSQL's policies show. Without it, a table whose policies apply is an error.
+	RowSecurity bool
 }
 
 // Column is a column of a staging table.
@@ -58,7 +67,9 @@ type Column struct {
 	Name string
 	Type string // as PostgreSQL spells it
 	// Expr, with %s for the column, reads it from the source as Type. Empty: as it is.
-	Expr    string
+	Expr string
+	// Order, with %s for the column, is what the source must compare for its values to be in order. Empty: the column.
+	Order   string `db:"-"`
 	NotNull bool
 }
 
@@ -81,6 +92,11 @@ type Shape struct {
 	Rows float64
 	// Identity changes when the rows come from somewhere else, and a watermark means nothing.
 	Identity string
+	// Revision changes when the source's catalog shows that rows may have changed while their cursor
+	// did not, as when a view is replaced or a table truncated. They must then be read in full, once.
+	Revision string
+	// FullRead, if not empty, is why the cursor cannot be relied on, so that every read must be a full one.
+	FullRead string
 }
 
 // Names lists the columns' names.
@@ -157,7 +173,8 @@ func (r Request) Parts() []Request {
 
 // Columns are the columns that the stream holds.
 func (r Request) Columns() []Column {
-	return slices.DeleteFunc(slices.Clone(r.Shape.Columns), func(c Column) bool { return r.Only != nil && !slices.Contains(r.Only, c.Name) })
+	unwanted := func(c Column) bool { return r.Only != nil && !slices.Contains(r.Only, c.Name) }
+	return slices.DeleteFunc(slices.Clone(r.Shape.Columns), unwanted)
 }
 
 // Bytes is the size of the files to read.

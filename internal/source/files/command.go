@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -12,12 +13,14 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"nightload/internal/location"
 	"nightload/internal/project"
 	"nightload/internal/source"
+	"nightload/internal/source/stall"
 )
 
 // Command is a program that prints rows.
@@ -49,7 +52,8 @@ func (c *Command) Extract(ctx context.Context, req source.Request, w io.Writer) 
 	in.body, _ = again()
 	start := make([]byte, 64)
 	n, _ := output.ReadAt(start, 0)
-	if in.format = cmp.Or(step.Format, project.CSV); step.Format == "" && bytes.IndexAny(bytes.TrimSpace(start[:n]), "{[") == 0 {
+	in.format = cmp.Or(step.Format, project.CSV)
+	if step.Format == "" && bytes.IndexAny(bytes.TrimSpace(start[:n]), "{[") == 0 {
 		in.format = project.JSONLines
 	}
 	out, err := in.load(ctx, req, w)
@@ -63,23 +67,57 @@ func (c *Command) Extract(ctx context.Context, req source.Request, w io.Writer) 
 }
 
 func (c *Command) run(ctx context.Context, req source.Request, output *os.File) error {
-	argv, window := c.Config.Command, req.Window
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	argv, complaint := c.Config.Command, &tail{}
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	complaint := &tail{}
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.Project.Dir, output, complaint, time.Second
+	cmd.Dir, cmd.Env = c.Project.Dir, c.environment(req)
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = output, complaint, time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // so that its children can be stopped with it
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("%s: %w", argv[0], err)
+	}
+	printed := func() int64 {
+		info, err := output.Stat()
+		if err != nil {
+			return 0
+		}
+		return info.Size() + complaint.total.Load()
+	}
+	timeout := c.Config.StallTimeout.Duration
+	stalled := fmt.Errorf("it has stalled: for %s it printed nothing and did no work. "+
+		"If it needs longer, have it print its progress to standard error, or raise the source's stall_timeout", timeout)
+	go func() {
+		if stall.Program(ctx, cmd.Process.Pid, timeout, printed) {
+			stop(stalled)
+		}
+	}()
+	err := cmd.Wait()
+	if err == nil {
+		return nil
+	}
+	if errors.Is(context.Cause(ctx), stalled) {
+		err = stalled
+	}
+	indented := strings.ReplaceAll("\n"+string(complaint.text), "\n", "\n  ")
+	return fmt.Errorf("%s: %w%s", argv[0], err, strings.TrimRight(indented, " \n"))
+}
+
+func (c *Command) environment(req source.Request) []string {
 	params, _ := json.Marshal(req.Shape.Params)
-	by := cmp.Or(window.By, req.Shape.Cursor, &source.Cursor{})
-	cmd.Env = append(c.Project.Env.Environ(), "NIGHTLOAD_STEP="+req.Shape.Step.Table.Name, "NIGHTLOAD_COLUMNS="+strings.Join(req.Shape.Names(), ","),
-		"NIGHTLOAD_CURSOR="+by.Column, "NIGHTLOAD_SINCE="+bound(by, window.From), "NIGHTLOAD_UNTIL="+bound(by, window.To), "NIGHTLOAD_PARAMS="+string(params))
+	by := cmp.Or(req.Window.By, req.Shape.Cursor, &source.Cursor{})
+	env := append(c.Project.Env.Environ(),
+		"NIGHTLOAD_STEP="+req.Shape.Step.Table.Name,
+		"NIGHTLOAD_COLUMNS="+strings.Join(req.Shape.Names(), ","),
+		"NIGHTLOAD_CURSOR="+by.Column,
+		"NIGHTLOAD_SINCE="+bound(by, req.Window.From),
+		"NIGHTLOAD_UNTIL="+bound(by, req.Window.To),
+		"NIGHTLOAD_PARAMS="+string(params))
 	for name, value := range req.Shape.Params {
-		cmd.Env = append(cmd.Env, "NIGHTLOAD_PARAM_"+strings.ToUpper(name)+"="+value)
+		env = append(env, "NIGHTLOAD_PARAM_"+strings.ToUpper(name)+"="+value)
 	}
-	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("%s: %w%s", argv[0], err, strings.TrimRight(strings.ReplaceAll("\n"+string(complaint.text), "\n", "\n  "), " \n"))
-	}
-	return nil
+	return env
 }
 
 // bound spells a window's end as ISO 8601, or as a number. It is empty where there is none.
@@ -91,9 +129,13 @@ func bound(by *source.Cursor, value *big.Rat) string {
 }
 
 // tail keeps the end of what is written to it.
-type tail struct{ text []byte }
+type tail struct {
+	text  []byte
+	total atomic.Int64 // bytes written
+}
 
 func (t *tail) Write(b []byte) (int, error) {
+	t.total.Add(int64(len(b)))
 	t.text = append(t.text, b...)
 	t.text = t.text[max(0, len(t.text)-2000):]
 	return len(b), nil

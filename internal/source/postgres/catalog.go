@@ -19,7 +19,8 @@ func (s *Source) Statement(req source.Request) (string, error) {
 func (s *Source) Tables(ctx context.Context) (tables []sqltext.Name, err error) {
 	err = s.do(ctx, func(c *pg.Conn) error {
 		tables, err = pg.Structs[sqltext.Name](ctx, c, `
-			SELECT CASE WHEN pg_table_is_visible(c.oid) THEN '' ELSE nspname::text END, relname::text FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+			SELECT CASE WHEN pg_table_is_visible(c.oid) THEN '' ELSE nspname::text END, relname::text
+			FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
 			WHERE relkind IN ('r', 'p') AND NOT relispartition AND nspname !~ '^pg_' AND nspname <> 'information_schema'
 				AND has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE')
 				AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')
@@ -41,13 +42,16 @@ func (s *Source) Facts(ctx context.Context, table sqltext.Name) (map[string]sour
 		}](ctx, c, `
 			WITH t AS (SELECT prosrc, tgargs, proname FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid
 				WHERE tgrelid = $1::regclass AND tgenabled IN ('O', 'A') AND tgtype & 19 = 19 AND tgattr = '')
-			SELECT attname::text, attnotnull, EXISTS (SELECT FROM t WHERE proname = 'moddatetime' AND tgargs = convert_to(attname, 'UTF8') || '\x00'::bytea), ARRAY(SELECT prosrc FROM t)
+			SELECT attname::text, attnotnull,
+				EXISTS (SELECT FROM t WHERE proname = 'moddatetime' AND tgargs = convert_to(attname, 'UTF8') || '\x00'::bytea),
+				ARRAY(SELECT prosrc FROM t)
 			FROM pg_attribute WHERE attrelid = $1::regclass AND attnum > 0`, table.SQL())
 		for _, column := range columns {
-			facts[column.Name] = source.Facts{NotNull: column.NotNull, Maintained: column.Named || slices.ContainsFunc(column.Bodies, func(body string) bool {
+			assigned := slices.ContainsFunc(column.Bodies, func(body string) bool {
 				tokens, _, _ := sqltext.Lex(body)
 				return source.Assigns(tokens, column.Name)
-			})}
+			})
+			facts[column.Name] = source.Facts{NotNull: column.NotNull, Maintained: column.Named || assigned}
 		}
 		return err
 	})

@@ -20,7 +20,8 @@ import (
 const typesSQL = `
 	SELECT json_agg(json_build_array(format_type(t.oid, c.modifier), CASE
 		WHEN t.typname IN ('money', '_money') AND t.oid < 10000 THEN 'numeric' || suffix
-		WHEN t.oid < 10000 AND coalesce(e.typtype, t.typtype) IN ('b', 'r', 'm') AND t.typname !~ '^_?(reg|pg_[^ls]|aclitem|gtsvector|int2vector|oidvector)'
+		WHEN t.oid < 10000 AND coalesce(e.typtype, t.typtype) IN ('b', 'r', 'm')
+			AND t.typname !~ '^_?(reg|pg_[^ls]|aclitem|gtsvector|int2vector|oidvector)'
 			THEN format_type(t.oid, c.modifier)
 		ELSE 'text' || suffix END) ORDER BY i)
 	FROM unnest($2::oid[], $3::int[]) WITH ORDINALITY c(type, modifier, i)
@@ -28,15 +29,14 @@ const typesSQL = `
 	LEFT JOIN pg_type e ON e.typarray = t.oid,
 	LATERAL (SELECT CASE WHEN e.oid IS NULL THEN '' ELSE '[]' END) s(suffix)`
 
-// catalogSQL gives those types, identifies the database, and lists the keys of a table, in one
+// catalogSQL returns those types and lists the keys of a table, in one
 // round trip. A parent of inheriting tables has no keys, as its indexes do not cover them.
 const catalogSQL = `
-	SELECT (` + typesSQL + `), concat_ws('/', CASE WHEN has_function_privilege('pg_control_system()', 'EXECUTE')
-			THEN (SELECT system_identifier FROM pg_control_system()) END,
-		(SELECT oid FROM pg_database WHERE datname = current_database())),
+	SELECT (` + typesSQL + `),
 	(SELECT coalesce(sum(greatest(reltuples, relpages * 10)), 0)::float8 FROM pg_class WHERE oid = $1),
 	EXISTS (SELECT FROM pg_class WHERE oid = $1 AND (relkind IN ('p', 'm') OR relkind = 'r' AND NOT relhassubclass)),
-	(SELECT coalesce(json_agg(key ORDER BY NOT indisprimary, indexrelid), '[]') FROM pg_index i, LATERAL (SELECT (indkey::int2[])[0:indnkeyatts - 1]) k(key)
+	(SELECT coalesce(json_agg(key ORDER BY NOT indisprimary, indexrelid), '[]')
+		FROM pg_index i, LATERAL (SELECT (indkey::int2[])[0:indnkeyatts - 1]) k(key)
 		WHERE indrelid = $1 AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
 		AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = $1 AND attnum = ANY (key) AND NOT attnotnull)
 		AND NOT EXISTS (SELECT FROM pg_constraint WHERE conrelid = $1 AND contype = 'n' AND conkey && key AND NOT convalidated))`
@@ -50,9 +50,22 @@ func (s *Source) Describe(ctx context.Context, shape *source.Shape) error {
 	if err != nil {
 		return err
 	}
-	shape.Format = "FORMAT binary"
+	var at server
+	var relations []uint32
 	err = s.do(ctx, func(c *pg.Conn) error {
+		var err error
+		at, err = readServer(ctx, c)
+		if err != nil {
+			return err
+		}
+		if err := c.Begin(ctx); err != nil { // to keep the query's locks until the session is released
+			return err
+		}
 		fields, err := c.Describe(ctx, q.Text)
+		if err != nil {
+			return err
+		}
+		relations, err = pg.Values[uint32](ctx, c, lockedSQL)
 		if err != nil {
 			return err
 		}
@@ -74,18 +87,31 @@ func (s *Source) Describe(ctx context.Context, shape *source.Shape) error {
 			}
 		}
 		found.describeKeys(shape)
-		return nil
+		shape.Identity, shape.Format = fmt.Sprintf("%s/%d", at.identity, found.table), copyFormat(shape, at.version)
+		return found.describeSequence(ctx, c, shape)
 	})
-	return pg.Locate(err, q, advice)
+	if err == nil && shape.Cursor != nil {
+		err = s.describeRevision(ctx, shape, relations, at.timeline)
+	}
+	return locate(err, q)
+}
+
+// copyFormat is binary, unless an interval may be infinite, as it can from version 17 on.
+// An older warehouse refuses that as text, but in binary takes it for 178,956,970 years.
+func copyFormat(shape *source.Shape, version int) string {
+	isInterval := func(c source.Column) bool { return strings.HasPrefix(c.Type, "interval") }
+	if version >= 170000 && slices.ContainsFunc(shape.Columns, isInterval) {
+		return source.TextFormat
+	}
+	return "FORMAT binary"
 }
 
 // description is what the catalog says of a query's result, and of the table of its first column that has one.
 type description struct {
-	Types    [][2]string // at the source, and in staging
-	Database string
-	Rows     float64
-	IsTable  bool
-	Keys     [][]uint16
+	Types   [][2]string // at the source, and in staging
+	Rows    float64
+	IsTable bool
+	Keys    [][]uint16
 
 	fields []pgconn.FieldDescription
 	table  uint32
@@ -96,7 +122,9 @@ func readCatalog(ctx context.Context, c *pg.Conn, fields []pgconn.FieldDescripti
 	var oids []uint32
 	var modifiers []int32
 	for _, f := range fields {
-		table, oids, modifiers = cmp.Or(table, f.TableOID), append(oids, f.DataTypeOID), append(modifiers, f.TypeModifier)
+		table = cmp.Or(table, f.TableOID)
+		oids = append(oids, f.DataTypeOID)
+		modifiers = append(modifiers, f.TypeModifier)
 	}
 	d, err := pg.Struct[description](ctx, c, catalogSQL, table, oids, modifiers)
 	d.fields, d.table = fields, table
@@ -121,12 +149,12 @@ func (d description) describeColumns(shape *source.Shape) error {
 
 // describeKeys finds the keys of the query's table that are keys of its result too.
 func (d description) describeKeys(shape *source.Shape) {
-	shape.Identity, shape.Exhaustive = fmt.Sprintf("%s/%d", d.Database, d.table), d.IsTable
-	shape.Rows = d.Rows
+	shape.Exhaustive, shape.Rows = d.IsTable, d.Rows
 	for _, key := range d.Keys {
 		var names []string
 		for _, number := range key {
-			if i := slices.IndexFunc(d.fields, func(f pgconn.FieldDescription) bool { return f.TableOID == d.table && f.TableAttributeNumber == number }); i >= 0 {
+			isColumn := func(f pgconn.FieldDescription) bool { return f.TableOID == d.table && f.TableAttributeNumber == number }
+			if i := slices.IndexFunc(d.fields, isColumn); i >= 0 {
 				names = append(names, d.fields[i].Name)
 			}
 		}

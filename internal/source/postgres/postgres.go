@@ -3,10 +3,13 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"io"
-	"math/big"
 	"sync"
 	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"nightload/internal/pg"
 	"nightload/internal/source"
@@ -27,17 +30,18 @@ type Source struct {
 
 // New makes a Source; it connects on first use.
 func New(url string, o source.Options) (*Source, error) {
-	pool, err := pg.NewPool(url, pg.Options{Application: application, Size: o.Parallel + 1, ReadOnly: true, LockTimeout: o.LockTimeout})
+	pool, err := pg.NewPool(url, pg.Options{
+		Application: application,
+		Size:        o.Parallel + 1,
+		ReadOnly:    true,
+		LockTimeout: o.LockTimeout,
+		Configure:   func(config *pgxpool.Config) { configure(config, o) },
+	})
 	return &Source{pool: pool, wait: o.Wait}, err
 }
 
 var dialect = source.Dialect{
-	Compare: func(column, op string, c *source.Cursor, value *big.Rat) string {
-		if c.IsTime() {
-			return column + " " + op + " " + sqltext.Literal(c.Format(value))
-		}
-		return column + " " + op + " " + c.Format(value)
-	},
+	Format: (*source.Cursor).Format,
 	Extremes: func(c *source.Cursor) (string, string) {
 		if c.IsTime() {
 			return "-infinity", "infinity"
@@ -47,9 +51,24 @@ var dialect = source.Dialect{
 }
 
 var advice = map[string]string{
-	pg.UndefinedColumn:  "If the source renamed the column, write new_name AS old_name. If it dropped it, take it out of this file and the dwh files, or put NULL in its place.",
+	pg.UndefinedColumn: "If the source renamed the column, write new_name AS old_name. " +
+		"If it dropped it, take it out of this file and the dwh files, or put NULL in its place.",
 	pg.NoPrivilege:      "Grant the source's role USAGE on the schema and SELECT on the table.",
 	pg.LockNotAvailable: "Another session held a lock at the source for longer than lock_timeout.",
+}
+
+// rowSecurityAdvice is for an error that has the code of a missing privilege.
+var rowSecurityAdvice = map[string]string{
+	pg.NoPrivilege: "Hidden rows would be missing, or count as deleted. To load them all, run ALTER ROLE ... BYPASSRLS for the " +
+		"source's role. To load only those that it sees, set row_security = true for this source in config.toml.",
+}
+
+// locate places an error in its file, with advice.
+func locate(err error, q sqltext.Query) error {
+	if server, ok := errors.AsType[*pgconn.PgError](err); ok && server.Routine == "check_enable_rls" {
+		return pg.Locate(err, q, rowSecurityAdvice)
+	}
+	return pg.Locate(err, q, advice)
 }
 
 func (s *Source) do(ctx context.Context, fn func(*pg.Conn) error) error {
@@ -60,15 +79,8 @@ func (s *Source) do(ctx context.Context, fn func(*pg.Conn) error) error {
 	return err
 }
 
-// Release implements source.Source.
-func (s *Source) Release() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.view != nil {
-		s.view.holder.Release()
-		s.view = nil
-	}
-}
+// Release implements source.Source. Only the snapshot's session is in a transaction between calls.
+func (s *Source) Release() { s.discard(s.current()) }
 
 // Close implements source.Source.
 func (s *Source) Close() {
@@ -88,21 +100,33 @@ func (s *Source) Extract(ctx context.Context, req source.Request, w io.Writer) (
 		return out, err
 	}
 	out.Open, out.Ended = view.open, view.ended
-	err = s.do(ctx, func(c *pg.Conn) (err error) {
-		if req.SetsWatermark() {
-			if out.Ceiling, err = view.ceiling(ctx, c, req.Shape); err != nil {
-				return err
-			}
+	if req.SetsWatermark() {
+		out.Ceiling, err = s.ceiling(ctx, view, req.Shape)
+		if err != nil {
+			return out, locate(err, q)
 		}
-		settings := inSnapshot(view.settled)
-		if req.Window.To != nil && req.Shape.Exhaustive && len(req.CompleteBy) == 0 && len(req.Shape.Step.Refs.Tables) == 1 {
-			settings += "SET LOCAL enable_indexscan = off; " // a bitmap reads each page of a chunk once, and keeps the table's order
+	}
+	settings := ""
+	if req.Window.To != nil && req.Shape.Exhaustive && len(req.CompleteBy) == 0 && len(req.Shape.Step.Refs.Tables) == 1 {
+		settings = "SET LOCAL enable_indexscan = off; " // a bitmap reads each page of a chunk once, and keeps the table's order
+	}
+	var rewritten []string
+	err = s.inSnapshot(ctx, view, view.settled, func(c *pg.Conn) (err error) {
+		out.Rows, err = c.CopyTo(ctx, w, settings+"COPY ("+sql+") TO STDOUT ("+req.Shape.Format+")")
+		if err == nil {
+			rewritten, err = pg.Values[string](ctx, c, rewrittenSQL)
 		}
-		out.Rows, err = c.CopyTo(ctx, w, settings+"COPY ("+sql+") TO STDOUT (FORMAT binary)")
 		return err
 	})
-	if err != nil && ctx.Err() == nil && s.lost(ctx, view) {
-		err = pg.Passing(err)
+	if len(rewritten) > 0 {
+		s.discard(view)
+		err = pg.Passing(req.Shape.Step.Errorf("%s was truncated, rewritten or replaced at the source during the run", rewritten[0]))
 	}
-	return out, pg.Locate(err, q, advice)
+	return out, locate(err, q)
 }
+
+// rewrittenSQL lists the tables that this transaction has read and whose files are newer than its snapshot.
+// TRUNCATE and a rewriting ALTER TABLE are not MVCC-safe: to an earlier snapshot, the table looks empty.
+const rewrittenSQL = `
+	SELECT relation::regclass::text FROM (` + lockedSQL + `) l LEFT JOIN pg_class c ON c.oid = relation
+	WHERE pg_relation_filenode(relation) <> coalesce(relfilenode, 0) AND pg_index_has_property(relation, 'index_scan') IS NULL`

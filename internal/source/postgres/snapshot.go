@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"math"
 	"math/big"
 	"slices"
 	"strconv"
@@ -42,27 +43,67 @@ const below = "xid below "
 
 func isPrepared(transaction string) bool { return strings.HasPrefix(transaction, "prepared ") }
 
-// inSnapshot makes the statements sent with it read a snapshot. They form one transaction, which ends with them.
-func inSnapshot(id string) string {
-	return "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET TRANSACTION SNAPSHOT " + sqltext.Literal(id) + "; "
+// firstSQL is the first move. A snapshot's xmax is only one past the newest transaction that has ended, and running
+// ones can lie above it. age() counts from the next id to be assigned, on a standby too, where none can be taken.
+const firstSQL = `
+	SELECT pg_export_snapshot(), now(), localtimestamp, pg_is_in_recovery(), xmax + age((xmax % 4294967296)::text::xid)
+	FROM txid_snapshot_xmax(txid_current_snapshot()) xmax`
+
+// inSnapshot runs fn in a transaction that reads one of the view's snapshots, and ends with it.
+func (s *Source) inSnapshot(ctx context.Context, v *snapshot, id string, fn func(*pg.Conn) error) error {
+	imported := false
+	err := s.do(ctx, func(c *pg.Conn) error {
+		err := c.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET TRANSACTION SNAPSHOT "+sqltext.Literal(id))
+		if err != nil {
+			return err
+		}
+		imported = true
+		return fn(c)
+	})
+	if err != nil && !imported && ctx.Err() == nil && s.lost(ctx, v) {
+		return pg.Passing(err)
+	}
+	if pg.Transient(err) { // the snapshot's session may have gone the same way
+		s.lost(ctx, v)
+	}
+	return err
 }
 
-func (s *Source) snapshot(ctx context.Context) (_ *snapshot, err error) {
+// snapshot returns the run's view, taking it if there is none.
+func (s *Source) snapshot(ctx context.Context) (*snapshot, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.view != nil {
 		return s.view, nil
 	}
-	v := &snapshot{}
-	if v.holder, err = s.pool.Acquire(ctx); err != nil {
+	holder, err := s.pool.Acquire(ctx)
+	if err != nil {
 		return nil, err
 	}
+	v := &snapshot{holder: holder}
 	if err := v.take(ctx, s.wait); err != nil {
-		v.holder.Release()
+		holder.Release()
 		return nil, err
 	}
 	s.view = v
 	return v, nil
+}
+
+// current is the run's view, or nil.
+func (s *Source) current() *snapshot {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.view
+}
+
+// discard ends a view's transaction, so that the next extract takes a new one.
+func (s *Source) discard(v *snapshot) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if v != nil && s.view == v {
+		v.holder.Release()
+		s.view = nil
+	}
 }
 
 // lost reports whether a snapshot's session has died, and if so has the next extract take a new one.
@@ -84,16 +125,17 @@ func (v *snapshot) take(ctx context.Context, wait time.Duration) error {
 		Snapshot      string
 		Instant, Wall time.Time
 		Replica       bool
-		Xmax          int64
-	}](ctx, v.holder, "SELECT pg_export_snapshot(), now(), localtimestamp, pg_is_in_recovery(), txid_snapshot_xmax(txid_current_snapshot())")
+		NextXID       int64
+	}](ctx, v.holder, firstSQL)
 	if err != nil {
 		return err
 	}
-	v.early, v.instant, v.wall, v.replica = first.Snapshot, source.Seconds(first.Instant), source.Seconds(first.Wall), first.Replica
+	v.early, v.replica = first.Snapshot, first.Replica
+	v.instant, v.wall = source.Seconds(first.Instant), source.Seconds(first.Wall)
 	deadline := time.Now().Add(wait)
 	for pause, again := 2*time.Millisecond, false; ; pause, again = min(2*pause, 200*time.Millisecond), true {
 		if v.replica {
-			err = v.pollReplica(ctx, first.Xmax)
+			err = v.pollReplica(ctx, first.NextXID)
 		} else {
 			err = v.poll(ctx, again)
 		}
@@ -121,10 +163,11 @@ func (v *snapshot) poll(ctx context.Context, again bool) error {
 	return err
 }
 
-func (v *snapshot) pollReplica(ctx context.Context, xmax int64) (err error) {
+func (v *snapshot) pollReplica(ctx context.Context, nextXID int64) (err error) {
 	v.xmin, err = pg.Value[int64](ctx, v.holder, "SELECT txid_snapshot_xmin(txid_current_snapshot())")
-	if v.open = nil; v.xmin < xmax {
-		v.open = []string{below + strconv.FormatInt(xmax, 10)}
+	v.open = nil
+	if v.xmin < nextXID {
+		v.open = []string{below + strconv.FormatInt(nextXID, 10)}
 	}
 	return err
 }
@@ -133,15 +176,15 @@ func (v *snapshot) pollReplica(ctx context.Context, xmax int64) (err error) {
 func (v *snapshot) ended(earlier []string) bool {
 	return !slices.ContainsFunc(v.open, isPrepared) && !slices.ContainsFunc(earlier, func(t string) bool {
 		if text, fromReplica := strings.CutPrefix(t, below); fromReplica || v.replica {
-			xmax, err := strconv.ParseInt(text, 10, 64)
-			return err != nil || v.xmin < xmax
+			nextXID, err := strconv.ParseInt(text, 10, 64)
+			return err != nil || v.xmin < nextXID
 		}
 		return slices.Contains(v.open, t)
 	})
 }
 
 // ceiling is the greatest value that may become a step's watermark.
-func (v *snapshot) ceiling(ctx context.Context, c *pg.Conn, shape *source.Shape) (*big.Rat, error) {
+func (s *Source) ceiling(ctx context.Context, v *snapshot, shape *source.Shape) (*big.Rat, error) {
 	cursor, now := shape.Cursor, v.wall
 	if cursor.Kind == source.Instant {
 		now = v.instant
@@ -153,18 +196,25 @@ func (v *snapshot) ceiling(ctx context.Context, c *pg.Conn, shape *source.Shape)
 	if err != nil {
 		return nil, err
 	}
-	column := "s." + sqltext.Ident(cursor.Column)
-	sql := fmt.Sprintf("SELECT coalesce(max(%s)::text, '') FROM (%s\n) s WHERE %[1]s <> 'NaN'::numeric", column, q.Text)
-	if cursor.Kind == source.Integer {
-		sql = fmt.Sprintf("SELECT coalesce(max(%s)::text, '') FROM (%s\n) s", column, q.Text)
-	} else if cursor.IsTime() {
-		sql = fmt.Sprintf("SELECT coalesce(max(%s)::text, '') FROM (%s\n) s WHERE %s", column, q.Text, dialect.Compare(column, "<=", cursor, now))
+	column, plausible := "s."+sqltext.Ident(cursor.Column), "true"
+	switch {
+	case cursor.IsTime():
+		plausible = dialect.Compare(column, "<=", cursor, now)
+	case cursor.Sequence != 0: // a value that was written by hand may lie above those that are yet to come
+		plausible = fmt.Sprintf("%s <= (SELECT coalesce(pg_sequence_last_value(%d), %d))", column, cursor.Sequence, math.MaxInt64)
+	case cursor.Kind == source.Decimal:
+		plausible = column + " <> 'NaN'::numeric"
 	}
-	var text strings.Builder
-	if _, err := c.CopyTo(ctx, &text, inSnapshot(v.early)+"COPY ("+sql+") TO STDOUT"); err != nil {
+	sql := fmt.Sprintf("SELECT coalesce(max(%s)::text, '') FROM (%s\n) s WHERE %s", column, q.Text, plausible)
+	var text string
+	err = s.inSnapshot(ctx, v, v.early, func(c *pg.Conn) (err error) {
+		text, err = pg.Value[string](ctx, c, sql)
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
-	if greatest, err := cursor.Parse(strings.TrimSpace(text.String()), time.UTC); err == nil {
+	if greatest, err := cursor.Parse(text, time.UTC); err == nil {
 		return greatest, nil
 	}
 	return nil, nil // no rows, or an infinity

@@ -1,13 +1,15 @@
 package sqldb
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"math/big"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"nightload/internal/source"
 )
@@ -15,26 +17,37 @@ import (
 // ceiling stops short of the rows that are written but not committed. A
 // reader cannot list MySQL's transactions, but a second session can read
 // uncommitted rows: the first cursor value that it has and the snapshot lacks is the limit.
-func (m *mySQL) ceiling(ctx context.Context, db *sql.DB, c *sql.Conn, req source.Request) (limit *big.Rat, err error) {
-	cursor, d := req.Shape.Cursor, m.dialect()
-	switch cursor.Kind {
+func (s *mySQLSession) ceiling(ctx context.Context, req source.Request) (limit *big.Rat, err error) {
+	switch req.Shape.Cursor.Kind {
 	case source.Instant:
-		limit = source.Seconds(m.instant)
+		limit = source.Seconds(s.instant)
 	case source.WallClock, source.Date:
-		limit = source.Seconds(m.wall)
+		limit = source.Seconds(s.wall)
 	default:
-		if limit, err = greatest(ctx, c, d, req.Shape); limit == nil {
+		limit, err = greatest(ctx, s.c, s.dialect(), req.Shape)
+		if limit == nil {
 			return nil, err
 		}
 	}
-	dirty, err := db.Conn(ctx)
+	dirty, err := s.newSession(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer dirty.Close()
-	if err := m.start(ctx, dirty, "READ UNCOMMITTED"); err != nil {
+	defer dirty.close()
+	first, err := s.firstUncommitted(ctx, dirty, req, limit)
+	if err != nil {
+		dirty.abort()
+		return nil, cmp.Or(dirty.broken(), err)
+	}
+	return cmp.Or(first, limit), nil
+}
+
+// firstUncommitted is the lowest cursor value in the window, up to limit, of a row that only the dirty session sees. It may be nil.
+func (s *mySQLSession) firstUncommitted(ctx context.Context, dirty *mySQLSession, req source.Request, limit *big.Rat) (*big.Rat, error) {
+	if err := dirty.start(ctx, "READ UNCOMMITTED"); err != nil {
 		return nil, err
 	}
+	cursor, d := req.Shape.Cursor, s.dialect()
 	q, err := d.Query(req.Shape, req.Window)
 	if err != nil {
 		return nil, err
@@ -44,19 +57,22 @@ func (m *mySQL) ceiling(ctx context.Context, db *sql.DB, c *sql.Conn, req source
 	if !req.Window.Whole() {
 		from += " AND " + d.Compare(column, ">=", cursor, req.Window.From)
 	}
+	from += " AND NOT (" + d.Unset(column, cursor) + ")" // such rows are read every time
 	sum := "SELECT count(*), sum(crc32(" + column + "))" + from
-	var committed [][]string
-	done := make(chan error, 1)
-	go func() { var err error; committed, err = texts(ctx, c, sum); done <- err }()
-	written, err := texts(ctx, dirty, sum)
-	if err := errors.Join(err, <-done); err != nil || slices.Equal(written[0], committed[0]) {
-		return limit, err
+	var committed, written [][]string
+	var both errgroup.Group
+	both.Go(func() (err error) {
+		committed, err = texts(ctx, s.c, sum)
+		return err
+	})
+	both.Go(func() (err error) {
+		written, err = texts(ctx, dirty.c, sum)
+		return err
+	})
+	if err := both.Wait(); err != nil || slices.Equal(written[0], committed[0]) {
+		return nil, err
 	}
-	first, err := firstMissing(ctx, dirty, c, "SELECT "+column+from+" ORDER BY 1", cursor)
-	if first != nil {
-		limit = first
-	}
-	return limit, err
+	return firstMissing(ctx, dirty.c, s.c, "SELECT "+column+from+" ORDER BY 1", cursor)
 }
 
 // firstMissing is the first value that a sorted query gives more often on one session than on the other.
@@ -64,7 +80,8 @@ func firstMissing(ctx context.Context, more, fewer *sql.Conn, query string, curs
 	var rows [2]*sql.Rows
 	for i, c := range []*sql.Conn{more, fewer} {
 		var err error
-		if rows[i], err = c.QueryContext(ctx, query); err != nil {
+		rows[i], err = c.QueryContext(ctx, query)
+		if err != nil {
 			return nil, err
 		}
 		defer rows[i].Close() // both stay open to the end
@@ -90,7 +107,7 @@ func firstMissing(ctx context.Context, more, fewer *sql.Conn, query string, curs
 		}
 		if a != b {
 			value, err := cursor.Parse(a, time.UTC)
-			if err != nil { // a zero date, below every other
+			if err != nil { // an impossible date, taken as below every other
 				value = source.Seconds(time.Time{})
 			}
 			return value, rows[1].Err()

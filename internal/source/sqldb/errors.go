@@ -1,0 +1,25 @@
+package sqldb
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"nightload/internal/sqltext"
+)
+
+// placed is an error that already names its file.
+type placed struct{ error }
+
+// place puts an error at the first mention of a name in its file.
+func place(err error, q sqltext.Query, name string) error {
+	if p, ok := errors.AsType[placed](err); ok {
+		return p.error
+	}
+	for _, t := range q.File.Code {
+		if t.IsName() && strings.EqualFold(t.Name(), name) {
+			return q.File.Errorf(t.Pos, "%w", err)
+		}
+	}
+	return fmt.Errorf("%s: %w", q.File.Path, err)
+}

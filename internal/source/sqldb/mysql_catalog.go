@@ -1,0 +1,79 @@
+package sqldb
+
+import (
+	"context"
+	"fmt"
+
+	"nightload/internal/source"
+	"nightload/internal/sqltext"
+)
+
+// ofTable picks a table's rows in information_schema, given its schema and name.
+const ofTable = " WHERE table_schema = coalesce(nullif(?, ''), DATABASE()) AND table_name = ?"
+
+func (s *mySQLSession) uniques(ctx context.Context, table sqltext.Name) (keys, size [][]string, err error) {
+	const sizeSQL = "SELECT table_rows FROM information_schema.tables" + ofTable + " AND table_type = 'BASE TABLE'"
+	size, err = texts(ctx, s.c, sizeSQL, table.Schema, table.Name)
+	if err != nil || len(size) != 1 {
+		return nil, nil, err
+	}
+	rows, err := texts(ctx, s.c, "SELECT index_name, column_name, nullable = 'YES' FROM information_schema.statistics"+ofTable+
+		" AND non_unique = 0 ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index", table.Schema, table.Name)
+	return grouped(rows), size, err
+}
+
+func (s *mySQLSession) tables(ctx context.Context) ([]sqltext.Name, error) {
+	return names(texts(ctx, s.c, `
+		SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_type <> 'VIEW' ORDER BY 1`))
+}
+
+// A date column may hold zero dates, which become NULL.
+func (s *mySQLSession) facts(ctx context.Context, table sqltext.Name) (map[string]source.Facts, error) {
+	rows, err := texts(ctx, s.c, `
+		SELECT column_name, is_nullable = 'NO' AND data_type NOT IN ('date', 'datetime', 'timestamp'),
+			lower(extra) LIKE '%on update%', lower(extra) LIKE '%invisible%',
+			CASE WHEN data_type = 'decimal' THEN concat('numeric(', numeric_precision, ',', numeric_scale, ')')
+				WHEN data_type IN ('char', 'varchar') AND character_maximum_length > 0
+				THEN concat('character varying(', character_maximum_length, ')') END
+		FROM information_schema.columns`+ofTable, table.Schema, table.Name)
+	if err != nil {
+		return nil, err
+	}
+	bypassed, err := s.cascade(ctx, table)
+	facts := map[string]source.Facts{}
+	for _, row := range rows {
+		facts[row[0]] = source.Facts{
+			NotNull: row[1] == "1", Maintained: row[2] == "1", Invisible: row[3] == "1", Type: row[4], Bypassed: bypassed,
+		}
+	}
+	return facts, err
+}
+
+// cascade describes a foreign key whose action changes the table's rows, which neither ON UPDATE CURRENT_TIMESTAMP
+// nor a trigger notices. It reads SHOW CREATE TABLE, since MariaDB lists no foreign keys to a role that can only read.
+func (s *mySQLSession) cascade(ctx context.Context, table sqltext.Name) (string, error) {
+	isTable, err := texts(ctx, s.c, "SELECT 1 FROM information_schema.tables"+ofTable+" AND table_type <> 'VIEW'", table.Schema, table.Name)
+	if err != nil || len(isTable) == 0 {
+		return "", err
+	}
+	rows, err := texts(ctx, s.c, "SHOW CREATE TABLE "+mySQLName(table))
+	if err != nil {
+		return "", err
+	}
+	ts, _, _ := sqltext.MySQL.Lex(rows[0][1])
+	for i, t := range ts {
+		event, action := ts.At(i+1), ts.At(i+2)
+		changesRow := action.Is("set") || event.Is("update") && action.Is("cascade")
+		if t.Is("on") && event.Is("update", "delete") && changesRow {
+			return fmt.Sprintf("a foreign key's ON %s action changes rows without moving any cursor", event.Text), nil
+		}
+	}
+	return "", nil
+}
+
+func mySQLName(table sqltext.Name) string {
+	if table.Schema == "" {
+		return sqltext.MySQL.Ident(table.Name)
+	}
+	return sqltext.MySQL.Ident(table.Schema) + "." + sqltext.MySQL.Ident(table.Name)
+}
