@@ -13,10 +13,11 @@ run: build
 	bin/nightload run
 
 test:
-	@scripts/install.sh postgres postgres18 mariadb sshd seaweedfs systemd-analyze dpkg curl jq chromium pgbouncer
+	@scripts/install.sh postgres postgres18 mariadb mysql sshd seaweedfs systemd-analyze dpkg curl jq chromium pgbouncer
 	CGO_ENABLED=0 go test -timeout 60m ./...
 	NIGHTLOAD_TEST_WAREHOUSE_BIN=$(PG18) CGO_ENABLED=0 go test ./test -run 'TestScripts|TestTLS|TestUpgrade'
-	NIGHTLOAD_TEST_SOURCE_BIN=$(PG18) CGO_ENABLED=0 go test ./test -run 'TestScripts/(postgres18|values|time_zones|open_transactions|watermark_edges|keys|workbench)'
+	NIGHTLOAD_TEST_SOURCE_BIN=$(PG18) CGO_ENABLED=0 go test ./test -run 'TestScripts/(postgres18|source_|values|time_zones|open_transactions|watermark_edges|keys|workbench)'
+	NIGHTLOAD_TEST_SOURCE_BIN=$(PG18) CGO_ENABLED=0 go test ./test -run 'TestSource'
 
 lint: $(LINT)
 	go vet ./...

@@ -10,6 +10,28 @@ found() {
 }
 
 apt='' brew=''
+
+# server FOLDER PROGRAM CONDA-PACKAGE FORMULA TITLE installs a server that apt lacks, and links it as bin/FOLDER.
+server() {
+    mkdir -p bin
+    if found micromamba; then
+        # Under root the server may run as another user, who may not be able to reach this folder.
+        prefix=$PWD/bin/$1
+        [ "$(id -u)" != 0 ] || prefix=/opt/nightload-$1
+        if ! found "$prefix/bin/$2"; then
+            echo "Installing from conda-forge into $prefix: $5"
+            (umask 022 && micromamba create -y -q -p "$prefix" -c conda-forge "$3")
+        fi
+        [ -e "bin/$1" ] || ln -sfn "$prefix" "bin/$1"
+    elif found brew; then
+        brew="$brew $4"
+        ln -sfn "$(brew --prefix)/opt/$4" "bin/$1"
+    else
+        echo "The tests need $5: link its folder as bin/$1, or install micromamba so that it can be fetched." >&2
+        exit 1
+    fi
+}
+
 for tool in "$@"; do
     case $tool in
     postgres)
@@ -18,25 +40,10 @@ for tool in "$@"; do
             { apt="$apt postgresql" brew="$brew postgresql@17"; }
         ;;
     postgres18) # for the tests across versions
-        if found bin/postgres18/bin/postgres; then :
-        elif found micromamba; then
-            # Under root the server runs as another user, who may not be able to reach this folder.
-            prefix=$PWD/bin/postgres18
-            [ "$(id -u)" != 0 ] || prefix=/opt/nightload-postgres18
-            if ! found "$prefix/bin/postgres"; then
-                echo "Installing from conda-forge into $prefix: postgresql 18"
-                (umask 022 && micromamba create -y -q -p "$prefix" -c conda-forge postgresql=18)
-            fi
-            mkdir -p bin
-            [ -e bin/postgres18 ] || ln -sfn "$prefix" bin/postgres18
-        elif found brew; then
-            brew="$brew postgresql@18"
-            mkdir -p bin
-            ln -sfn "$(brew --prefix)/opt/postgresql@18" bin/postgres18
-        else
-            echo "The tests need PostgreSQL 18: link its folder as bin/postgres18, or install micromamba so that it can be fetched." >&2
-            exit 1
-        fi
+        found bin/postgres18/bin/postgres || server postgres18 postgres postgresql=18 postgresql@18 "PostgreSQL 18"
+        ;;
+    mysql) # beside MariaDB, which is what Debian has under this name
+        found bin/mysql/bin/mysqld || server mysql mysqld mysql-server=8.4 mysql@8.4 "MySQL 8.4"
         ;;
     mariadb) found mariadbd /usr/sbin/mariadbd || { apt="$apt mariadb-server" brew="$brew mariadb"; } ;;
     seaweedfs) # an S3 server, which Debian does not have

@@ -44,11 +44,20 @@ func sqlSubject(do func(string), quote func(string) string, create string) subje
 	}}
 }
 
+func standard(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "'" }
+
+func mySQLSubject(w *world, db otherDB) subject {
+	w.useSource("url = '" + db.url + "'")
+	quote := func(s string) string { return standard(strings.ReplaceAll(s, `\`, `\\`)) }
+	return sqlSubject(db.do, quote, "CREATE TABLE t (id int PRIMARY KEY, text text, amount decimal(38,10), at datetime(6))")
+}
+
 // fileSubject keeps each row in a file of its own.
 func fileSubject(w *world, s store) subject {
 	w.useSource(s.config, s.env...)
 	name := func(id int) string { return fmt.Sprintf("t/%02d.csv", id) }
-	return subject{staging: "-- @files = 't/*.csv'\n-- @cursor = 'at'" + declareRows, remove: func(id int) { s.remove(name(id)) }, put: func(rows ...row) {
+	remove := func(id int) { s.remove(name(id)) }
+	return subject{staging: "-- @files = 't/*.csv'\n-- @cursor = 'at'" + declareRows, remove: remove, put: func(rows ...row) {
 		for _, r := range rows {
 			text := ""
 			if r.Text != nil {
@@ -60,7 +69,8 @@ func fileSubject(w *world, s store) subject {
 }
 
 func commandSubject(w *world) subject {
-	w.useSource(`command = ["sh", "-c", "awk -F'\"' -v from=\"$NIGHTLOAD_SINCE\" -v to=\"$NIGHTLOAD_UNTIL\" '$(NF-1) >= from && (to == \"\" || $(NF-1) < to)' rows"]`)
+	w.useSource(`command = ["sh", "-c", "awk -F'\"' -v from=\"$NIGHTLOAD_SINCE\" -v to=\"$NIGHTLOAD_UNTIL\" ` +
+		`'$(NF-1) >= from && (to == \"\" || $(NF-1) < to)' rows"]`)
 	all := map[int]row{}
 	save := func() {
 		var b strings.Builder
@@ -70,7 +80,11 @@ func commandSubject(w *world) subject {
 		w.write("rows", b.String())
 	}
 	save()
-	return subject{staging: "-- @cursor = 'at'" + declareRows, ranged: true, remove: func(id int) { delete(all, id); save() }, put: func(rows ...row) {
+	remove := func(id int) {
+		delete(all, id)
+		save()
+	}
+	return subject{staging: "-- @cursor = 'at'" + declareRows, ranged: true, remove: remove, put: func(rows ...row) {
 		for _, r := range rows {
 			all[r.ID] = r
 		}
@@ -80,16 +94,13 @@ func commandSubject(w *world) subject {
 
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	standard := func(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "'" }
 	for name, setUp := range map[string]func(*testing.T, *world) subject{
 		"postgres": func(_ *testing.T, w *world) subject {
-			return sqlSubject(func(sql string) { w.src(sql) }, standard, "CREATE TABLE t (id int PRIMARY KEY, text text, amount numeric(38,10), at timestamp)")
+			do := func(sql string) { w.src(sql) }
+			return sqlSubject(do, standard, "CREATE TABLE t (id int PRIMARY KEY, text text, amount numeric(38,10), at timestamp)")
 		},
-		"mariadb": func(t *testing.T, w *world) subject {
-			db := startMariaDB(t)
-			w.useSource("url = '" + db.url + "'")
-			return sqlSubject(db.do, func(s string) string { return standard(strings.ReplaceAll(s, `\`, `\\`)) }, "CREATE TABLE t (id int PRIMARY KEY, text text, amount decimal(38,10), at datetime(6))")
-		},
+		"mariadb": func(t *testing.T, w *world) subject { return mySQLSubject(w, startMariaDB(t)) },
+		"mysql":   func(t *testing.T, w *world) subject { return mySQLSubject(w, startMySQL(t)) },
 		"sqlite": func(t *testing.T, w *world) subject {
 			db := newSQLite(t)
 			w.useSource(fmt.Sprintf("url = %q", db.url))
@@ -156,23 +167,27 @@ func conform(w *world, s subject) {
 // TestExportsRoundTrip writes each format to each location, and loads what it can again.
 func TestExportsRoundTrip(t *testing.T) {
 	t.Parallel()
-	const columns = "id bigint, z text, small numeric(12,2), big numeric(38,10), day date, at timestamptz, wall timestamp, ok boolean, f float8, doc jsonb, raw bytea"
+	const columns = "id bigint, z text, small numeric(12,2), big numeric(38,10), day date, " +
+		"at timestamptz, wall timestamp, ok boolean, f float8, doc jsonb, raw bytea"
 	for name, open := range map[string]func(*testing.T) store{"folder": localStore, "s3": s3Store, "sftp": sftpStore} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w, s := newWorld(t, "-- schema.sql --\nCREATE TABLE dwh.t ("+columns+`);
-INSERT INTO dwh.t VALUES (9007199254740993, E'=a,"b"\n\\', -12.30, -1234567890123456789012345678.0123456789, '1969-12-31', '1969-12-31 23:59:59.5+00',
+INSERT INTO dwh.t VALUES (9007199254740993, E'=a,"b"\n\\', -12.30, -1234567890123456789012345678.0123456789,
+	'1969-12-31', '1969-12-31 23:59:59.5+00',
 	'2024-03-10 02:30', true, 1e-7, '{"a": [1, "\n"]}', '\x00ff'), (2, '', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 `, shared, shared), open(t)
 			w.useSource(s.config, s.env...)
 			names := []string{"t.csv", "t.tsv.gz", "t.jsonl.zst", "t.parquet"}
 			for i, name := range append(names, "t.sqlite", "t.sqlite") {
-				w.write(fmt.Sprintf("sql/exports/e%d.sql", i), fmt.Sprintf("-- @to = 'src'\n-- @file = 'out/:v/%s'\n-- @exact = true\nSELECT * FROM dwh.t", name))
+				export := fmt.Sprintf("-- @to = 'src'\n-- @file = 'out/:v/%s'\n-- @exact = true\nSELECT * FROM dwh.t", name)
+				w.write(fmt.Sprintf("sql/exports/e%d.sql", i), export)
 			}
 			w.run("run", "-p", "v=1")
 			w.run("run", "-p", "v=1")
 			// An export that fails halfway leaves the file before it.
-			w.write("sql/exports/e0.sql", "-- @to = 'src'\n-- @file = 'out/:v/t.csv'\nSELECT 1 / (90000 - n) AS n FROM generate_series(1, 90000) n")
+			w.write("sql/exports/e0.sql", "-- @to = 'src'\n-- @file = 'out/:v/t.csv'\n"+
+				"SELECT 1 / (90000 - n) AS n FROM generate_series(1, 90000) n")
 			w.says(1, "division by zero", "run", "-p", "v=1")
 			for i, name := range names {
 				w.write(fmt.Sprintf("sql/staging/s%d.sql", i), fmt.Sprintf("-- @files = 'out/**/%s'\nCREATE TABLE s (%s)", name, columns))
