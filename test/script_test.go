@@ -56,7 +56,8 @@ var commands = map[string]func(ts *testscript.TestScript, w *world, args []strin
 		w.write(args[0], strings.Join(args[1:], "\n")+"\n")
 	},
 	"open": func(_ *testscript.TestScript, w *world, args []string) {
-		w.open(args[0], map[string]string{"src": w.source.as("postgres"), "wh": w.warehouse.as("loader"), "other": sources.admin}[args[1]], args[2])
+		urls := map[string]string{"src": w.source.as("postgres"), "wh": w.warehouse.as("loader"), "other": sources.admin}
+		w.open(args[0], urls[args[1]], args[2])
 	},
 	"in": func(ts *testscript.TestScript, w *world, args []string) {
 		if got, err := rows(w.sessions[args[0]], args[1]); got != args[2] {
@@ -128,7 +129,8 @@ func (w *world) schema() string {
 	if err != nil {
 		w.t.Fatalf("%v", err)
 	}
-	out, err := exec.Command(program, "--schema-only", "--exclude-schema=etl", "--exclude-schema=staging", w.warehouse.as("postgres")).CombinedOutput()
+	dump := exec.Command(program, "--schema-only", "--exclude-schema=etl", "--exclude-schema=staging", w.warehouse.as("postgres"))
+	out, err := dump.CombinedOutput()
 	if err != nil {
 		w.t.Fatalf("pg_dump: %v\n%s", err, out)
 	}
@@ -147,7 +149,10 @@ func TestScripts(t *testing.T) {
 	params.Setup = func(env *testscript.Env) error {
 		w := setUp(env.T().(failer), env.WorkDir, shared, shared)
 		env.Values["world"] = w
-		env.Vars = append(append(env.Vars, w.env...), "SRC_DB="+w.source.name, "WH_DB="+w.warehouse.name, embedded.BinVariable+"="+os.Getenv(embedded.BinVariable))
+		env.Vars = append(env.Vars, w.env...)
+		env.Setenv("SRC_DB", w.source.name)
+		env.Setenv("WH_DB", w.warehouse.name)
+		env.Setenv(embedded.BinVariable, os.Getenv(embedded.BinVariable))
 		env.Setenv("PATH", filepath.Dir(binary)+string(os.PathListSeparator)+env.Getenv("PATH"))
 		env.Defer(func() {
 			defer w.close()

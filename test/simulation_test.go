@@ -3,13 +3,11 @@ package test
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -18,7 +16,7 @@ import (
 
 var (
 	faults = flag.Int("faults", 15, "how many faults the simulation injects")
-	seed   = flag.Uint64("seed", 1, "the simulation's seed")
+	seed   = flag.Uint64("seed", 1, "the seed of the simulation, and of the first generated project")
 )
 
 // simulation changes a source at random between and during runs, breaks the
@@ -217,24 +215,10 @@ func TestSimulation(t *testing.T) {
 // TestSimulationCanFail builds the program with a fault put in, and expects the simulation to notice.
 func TestSimulationCanFail(t *testing.T) {
 	t.Parallel()
-	for name, m := range map[string]struct{ file, sound, broken string }{
-		"the watermark ignores open transactions": {"source/postgres/postgres.go", "out.Open, out.Ended = view.open, view.ended", ""},
-		"the delete misses filtered rows":         {"warehouse/diff.go", "x.mirrors() || !x.oneToOne || !x.tracesIdentity()", "x.mirrors()"},
-	} {
-		t.Run(name, func(t *testing.T) {
+	for _, rule := range []brokenRule{openTransactionsIgnored, filteredRowsStay} {
+		t.Run(rule.name, func(t *testing.T) {
 			s := newSimulation(t, 1, shared, shared)
-			path, _ := filepath.Abs("../internal/" + m.file)
-			text, _ := os.ReadFile(path)
-			if !strings.Contains(string(text), m.sound) {
-				t.Fatalf("%s no longer has %q", m.file, m.sound)
-			}
-			s.world.write("broken.go", strings.Replace(string(text), m.sound, m.broken, 1))
-			overlay, _ := json.Marshal(map[string]any{"Replace": map[string]string{path: s.dir + "/broken.go"}})
-			s.world.write("overlay.json", string(overlay))
-			s.binary = s.dir + "/nightload"
-			if err := build(s.binary, "-overlay", s.dir+"/overlay.json"); err != nil {
-				t.Fatal(err)
-			}
+			s.binary = rule.build(t)
 			for range 20 {
 				for range 4 {
 					s.night(false)

@@ -50,11 +50,15 @@ func (d database) drop() {
 	}
 }
 
+// sessionOptions undo what a test may have set for its database, so that values are spelt alike everywhere.
+const sessionOptions = " options='-c TimeZone=UTC -c DateStyle=ISO -c IntervalStyle=postgres -c extra_float_digits=3" +
+	" -c standard_conforming_strings=on -c client_encoding=UTF8 -c bytea_output=hex" +
+	" -c default_transaction_read_only=off -c statement_timeout=0'"
+
 // connect opens a session, waiting for a server that is restarting.
 func connect(url string) (c *pgconn.PgConn, err error) {
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		c, err = pgconn.Connect(context.Background(), url+" options='-c TimeZone=UTC -c DateStyle=ISO -c IntervalStyle=postgres -c extra_float_digits=3 "+
-			"-c standard_conforming_strings=on -c client_encoding=UTF8 -c bytea_output=hex -c default_transaction_read_only=off -c statement_timeout=0'")
+		c, err = pgconn.Connect(context.Background(), url+sessionOptions)
 		if !pg.Transient(err) {
 			break
 		}
@@ -184,6 +188,12 @@ func (w *world) write(path, text string) {
 	}
 }
 
+func (w *world) remove(path string) {
+	if err := os.Remove(filepath.Join(w.dir, path)); err != nil {
+		w.t.Fatalf("%v", err)
+	}
+}
+
 func (w *world) src(sql string) string { return query(w.t, w.source.as("postgres"), sql) }
 func (w *world) wh(sql string) string  { return query(w.t, w.warehouse.as("loader"), sql) }
 
@@ -205,14 +215,19 @@ func stepSQL(step, columns string) string {
 	return fmt.Sprintf("SELECT %s FROM etl.step_log WHERE run_id = (SELECT max(run_id) FROM etl.run_log) AND step = '%s'", columns, step)
 }
 
+// session opens a connection that lasts as long as the world.
+func (w *world) session(name, url string) *pgconn.PgConn {
+	c, err := connect(url)
+	if err != nil {
+		w.t.Fatalf("%v", err)
+	}
+	w.sessions[name] = c
+	return c
+}
+
 // open starts a transaction and leaves it open; end commits it.
 func (w *world) open(name, url, sql string) {
-	c, err := connect(url)
-	if err == nil {
-		w.sessions[name] = c
-		_, err = rows(c, "BEGIN; "+sql)
-	}
-	if err != nil {
+	if _, err := rows(w.session(name, url), "BEGIN; "+sql); err != nil {
 		w.t.Fatalf("%s: %v", sql, err)
 	}
 }
@@ -308,7 +323,8 @@ func (w *world) differences(args ...string) string {
 			a = slices.DeleteFunc(slices.Clone(a), func(row string) bool { return slices.Contains(b, row) })
 			return a[:min(len(a), 5)]
 		}
-		fmt.Fprintf(&report, "%s has %d rows, a fresh load %d\n  only here: %s\n  only there: %s\n", table, len(got), len(wanted), only(got, wanted), only(wanted, got))
+		fmt.Fprintf(&report, "%s has %d rows, a fresh load %d\n  only here: %s\n  only there: %s\n",
+			table, len(got), len(wanted), only(got, wanted), only(wanted, got))
 	}
 	return report.String()
 }
@@ -323,5 +339,6 @@ func (w *world) oracle(args ...string) {
 		w.t.Fatalf("verify found changes:\n%s", out)
 	}
 	w.run(append([]string{"run"}, args...)...)
-	w.want(`SELECT step FROM etl.step_log WHERE run_id = (SELECT max(run_id) FROM etl.run_log) AND step ~ '^(dwh|marts)' AND rows_written + rows_deleted > 0`, "")
+	w.want(`SELECT step FROM etl.step_log WHERE run_id = (SELECT max(run_id) FROM etl.run_log)
+		AND step ~ '^(dwh|marts)' AND rows_written + rows_deleted > 0`, "")
 }
