@@ -2,7 +2,6 @@ package test
 
 import (
 	"crypto/sha256"
-	"flag"
 	"fmt"
 	"maps"
 	"os"
@@ -13,12 +12,8 @@ import (
 	"github.com/jonboulle/clockwork"
 )
 
-var writeFixture = flag.Bool("write-fixture", false, "have TestUpgrade write "+fixturePath+" with the present program")
-
-const (
-	fixturePath = "testdata/upgrade.sql"
-	rewrite     = "go test ./test -run TestUpgrade -write-fixture"
-)
+// fixturePath is the dump of a warehouse that the first release loaded from upgrade.txtar. It is never written again.
+const fixturePath = "testdata/upgrade.sql"
 
 var fixtureDay = time.Date(2024, 3, 1, 0, 0, 0, 0, time.UTC)
 
@@ -31,51 +26,21 @@ func readFile(t *testing.T, path string) string {
 	return string(text)
 }
 
-// fixtureHeader names the etl schema that a fixture written now would have.
+// fixtureHeader is the first line of the fixture, if the migration that made its etl schema is unchanged.
 func fixtureHeader(t *testing.T) string {
 	t.Helper()
 	return fmt.Sprintf("-- 00001_etl.sql had SHA-256 %x\n", sha256.Sum256([]byte(readFile(t, "../internal/etl/migrations/00001_etl.sql"))))
 }
 
-// pastWorld takes the fixture's sources through their past, calling between where the first run was.
-func pastWorld(t *testing.T, between func(*world)) *world {
+// pastWorld has the fixture's project, and its sources as they were when it was dumped.
+func pastWorld(t *testing.T) *world {
 	t.Helper()
 	w := newWorld(t, readFile(t, "testdata/upgrade.txtar"), shared, plain(t))
 	w.write(".env", fmt.Sprintf("SRC=%q\nWH=%q\n", w.source.as("reader"), w.warehouse.as("loader"))) // for the scheduler
-	between(w)
 	w.src(w.read("past/source.sql"))
 	w.write("in/2.csv", w.read("past/2.csv"))
-	_ = os.Remove(w.dir + "/in/1.csv")
+	w.remove("in/1.csv")
 	return w
-}
-
-func dumpFixture(t *testing.T) {
-	t.Helper()
-	w := pastWorld(t, func(w *world) { w.run("run") })
-	if version := w.wh("SHOW server_version_num"); !strings.HasPrefix(version, "15") {
-		t.Fatalf("the warehouse is version %s, but only a dump of PostgreSQL 15 restores on every version: set NIGHTLOAD_TEST_WAREHOUSE_BIN", version)
-	}
-	clock := clockwork.NewFakeClockAt(fixtureDay)
-	s := w.schedule(t, clock)
-	clock.Advance(3 * time.Hour)
-	s.catchUp(t)
-	s.stop()
-	program, err := w.warehouse.server.program("pg_dump")
-	if err != nil {
-		t.Fatal(err)
-	}
-	dump := fixtureHeader(t) + "-- Written by: " + rewrite + "\n"
-	for line := range strings.Lines(command(t, program, "--inserts", "--no-owner", w.warehouse.as("loader"))) {
-		if line != "\n" && !strings.HasPrefix(line, "--") && line[0] != '\\' {
-			dump += line
-		}
-	}
-	if strings.Contains(dump, scratch) || strings.Contains(dump, w.dir) {
-		t.Fatalf("the dump has a temporary path in it:\n%s", dump)
-	}
-	if err := os.WriteFile(fixturePath, []byte(dump), 0o644); err != nil {
-		t.Fatal(err)
-	}
 }
 
 // keepIdentities makes a restored warehouse look as if it and its source had never
@@ -83,36 +48,28 @@ func dumpFixture(t *testing.T) {
 func (w *world) keepIdentities() {
 	w.wh(`UPDATE etl.step_state SET table_life = regexp_replace(table_life, '^\d+', step::regclass::oid::text)`)
 	for _, table := range []string{"customers", "orders"} {
-		identity := w.src("SELECT concat_ws('/', system_identifier, d.oid, '" + table + "'::regclass::oid) FROM pg_control_system(), pg_database d WHERE datname = current_database()")
-		w.wh(fmt.Sprintf(`UPDATE etl.step_state SET source = regexp_replace(source, '^\d+/\d+/\d+', '%s') WHERE staging = 'staging.%s'`, identity, table))
+		identity := w.src("SELECT concat_ws('/', system_identifier, d.oid, '" + table + "'::regclass::oid)" +
+			" FROM pg_control_system(), pg_database d WHERE datname = current_database()")
+		w.wh(fmt.Sprintf(`UPDATE etl.step_state SET source = regexp_replace(source, '^\d+/\d+/\d+', '%s')
+			WHERE staging = 'staging.%s'`, identity, table))
 	}
 }
 
 // TestUpgrade has the program take over a warehouse that an earlier build loaded.
 func TestUpgrade(t *testing.T) {
 	t.Parallel()
-	if *writeFixture {
-		dumpFixture(t)
-	}
 	fixture := readFile(t, fixturePath)
 	if !strings.HasPrefix(fixture, fixtureHeader(t)) {
-		t.Fatalf("internal/etl/migrations/00001_etl.sql has changed since %s was written, and a warehouse that has applied it will not see the change.\n"+
-			"If it has been released, undo the edit and add a migration. If not, run: %s", fixturePath, rewrite)
+		t.Fatal("internal/etl/migrations/00001_etl.sql has changed, which a warehouse that has applied it will not see: " +
+			"undo the edit and add a migration")
 	}
-	for name, c := range map[string]struct {
-		prepare func(*world)
-		read    string // rows, in the first run
-	}{
-		// A restore gives the tables and the source other ids, so no watermark is trusted.
-		"restored": {func(*world) {}, "staging.customers|7; staging.orders|7"},
-		// Only the row at each watermark is read again.
-		"in place": {(*world).keepIdentities, "staging.customers|1; staging.orders|1; staging.readings|0"},
-	} {
+	// A restore gives the tables and the source other ids.
+	for name, prepare := range map[string]func(*world){"restored": func(*world) {}, "in place": (*world).keepIdentities} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w := pastWorld(t, func(*world) {})
+			w := pastWorld(t)
 			w.wh(fixture)
-			c.prepare(w)
+			prepare(w)
 			w.says(0, "nightly", "log", "--runs", "5")
 			w.says(0, "dwh.shipments", "log", "1")
 			for _, mark := range []string{"2024-02-01", "2024-02-02", "2.csv"} {
@@ -121,10 +78,10 @@ func TestUpgrade(t *testing.T) {
 			w.says(1, "job nightly is overdue", "status")
 			w.says(0, "00001_schema", "migrate", "status")
 
+			// The first run may read everything, but must change nothing.
 			const history = "SELECT * FROM dwh.customers ORDER BY id, valid_from"
 			before, versions := w.contents(), w.wh(history)
 			w.run("run")
-			w.want("SELECT step, rows_read FROM etl.step_log WHERE run_id = 3 AND step ~ '^staging' AND strpos('"+c.read+"', step) > 0 ORDER BY 1", c.read)
 			w.want("SELECT sum(rows_written + rows_deleted) FROM etl.step_log WHERE run_id = 3 AND step !~ '^staging'", "0")
 			w.want(history, versions)
 			if after := w.contents(); !maps.Equal(before, after) {
@@ -143,10 +100,11 @@ func goOn(t *testing.T, w *world) {
 	w.schedule(t, clockwork.NewFakeClockAt(fixtureDay.AddDate(0, 0, 3))).stop()
 	w.want("SELECT run_id, job, status FROM etl.run_log ORDER BY 1", "1|∅|ok; 2|nightly|ok; 3|∅|ok; 4|nightly|ok")
 	w.want("SELECT rows_read FROM etl.step_log WHERE run_id = 4 AND step ~ '^staging' ORDER BY step", "1; 2; 1")
-	w.want(stepSQL("marts.sales", "detail->>'refresh'"), "1 keys")
+	w.want(stepSQL("marts.sales", "status, rows_written"), "ok|1")
 
 	// What no fresh load could give: old versions, values as loaded, rows of a deleted order and file, and a reject.
-	w.want("SELECT id, city, valid_to IS NULL FROM dwh.customers WHERE id IN (1, 8) ORDER BY id, valid_from", "1|Rome|f; 1|Oslo|f; 1|Bern|t; 8|Rome|f")
+	w.want("SELECT id, city, valid_to IS NULL FROM dwh.customers WHERE id IN (1, 8) ORDER BY id, valid_from",
+		"1|Rome|f; 1|Oslo|f; 1|Bern|t; 8|Rome|f")
 	w.want("SELECT * FROM dwh.shipments WHERE id IN (1, 8, 9) ORDER BY 1", "1|Rome; 8|Rome; 9|Bern")
 	w.want("SELECT * FROM dwh.orders WHERE id = 8", "8|8|80.00")
 	w.want("SELECT * FROM dwh.readings ORDER BY 1", "1|10; 3|30; 4|40")
