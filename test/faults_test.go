@@ -35,6 +35,9 @@ SELECT id FROM dwh.t, (SELECT pg_advisory_xact_lock_shared(1)::text FROM pg_clas
 
 const atGate = "FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'advisory' AND query ~ 'never'"
 
+// inThisDatabase narrows a query of pg_locks.
+const inThisDatabase = " AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+
 // stopAtGate starts a run and waits until it is held.
 func (w *world) stopAtGate(args ...string) *process {
 	w.open("gate", w.warehouse.as("loader"), "SELECT pg_advisory_xact_lock(1)")
@@ -79,7 +82,8 @@ func TestKilledWithIndexesDropped(t *testing.T) {
 	w.want("SELECT DISTINCT v FROM dwh.t", "first")
 	w.end("gate")
 	w.run("run")
-	w.want("SELECT r.status, s.status FROM etl.run_log r JOIN etl.step_log s USING (run_id) WHERE run_id = 2 AND step = 'dwh.t'", "interrupted|interrupted")
+	w.want("SELECT r.status, s.status FROM etl.run_log r JOIN etl.step_log s USING (run_id) WHERE run_id = 2 AND step = 'dwh.t'",
+		"interrupted|interrupted")
 	w.want("SELECT count(*) FROM pg_tables WHERE tablename ~ '^work_'", "0")
 	w.oracle()
 }
@@ -152,7 +156,8 @@ func TestLostConnectionsAreRetried(t *testing.T) {
 	w := newWorld(t, gated, shared, shared)
 	p := w.stopAtGate("run")
 	for _, db := range []database{w.source, w.warehouse} {
-		query(t, db.server.admin, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '"+db.name+"' AND application_name ~ '^nightload'")
+		query(t, db.server.admin, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"+
+			" WHERE datname = '"+db.name+"' AND application_name ~ '^nightload'")
 	}
 	w.end("gate")
 	w.expect(0, p)
@@ -164,7 +169,8 @@ func TestRunThatLostItsLockCannotCommit(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, gated+"-- sql/marts/other.sql --\nSELECT 1 AS one", shared, shared)
 	p := w.stopAtGate("run", "--select", "dwh.t")
-	w.wh("SELECT pg_terminate_backend(pid, 10000) FROM pg_locks WHERE locktype = 'advisory' AND classid = x'6e6c0002'::int AND database = (SELECT oid FROM pg_database WHERE datname = current_database())")
+	w.wh("SELECT pg_terminate_backend(pid, 10000) FROM pg_locks WHERE locktype = 'advisory' AND classid = x'6e6c0002'::int" +
+		inThisDatabase)
 	next := w.start("run", "--select", "marts.other")
 	w.await("SELECT status FROM etl.run_log WHERE run_id = 1", "interrupted")
 	w.end("gate")
@@ -185,7 +191,7 @@ func TestDeadlockIsRetried(t *testing.T) {
 	w.open("gate", w.warehouse.as("postgres"), "SET deadlock_timeout = '1h'; SELECT pg_advisory_xact_lock(1)")
 	w.open("writer", w.warehouse.as("postgres"), "LOCK dwh.t IN ROW EXCLUSIVE MODE")
 	p := w.start("run")
-	const waiters = "SELECT count(*) FROM pg_locks WHERE relation = to_regclass('dwh.t') AND NOT granted AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+	const waiters = "SELECT count(*) FROM pg_locks WHERE relation = to_regclass('dwh.t') AND NOT granted" + inThisDatabase
 	w.await(waiters, "1")
 	locked := make(chan error)
 	go func() { _, err := rows(w.sessions["gate"], "LOCK dwh.t IN ROW EXCLUSIVE MODE"); locked <- err }()
@@ -223,7 +229,8 @@ func (s *server) replica(t *testing.T) *server {
 		t.Fatal(err)
 	}
 	sockets := s.publish(t)
-	if out, err := exec.Command(program, "-h", sockets, "-U", "postgres", "-D", home+"/data", "-R", "-c", "fast", "--no-sync").CombinedOutput(); err != nil {
+	backup := exec.Command(program, "-h", sockets, "-U", "postgres", "-D", home+"/data", "-R", "-c", "fast", "--no-sync")
+	if out, err := backup.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	conf := fmt.Sprintf("fsync = off\nmax_standby_streaming_delay = 0\nprimary_conninfo = 'host=%s user=postgres'\n", sockets)
@@ -300,7 +307,8 @@ func TestPgBouncer(t *testing.T) {
 	own := ownServer(t)
 	w, port := newWorld(t, gated, own, own), freePort(t)
 	dir := own.publish(t)
-	config := fmt.Sprintf("[databases]\nsession = host=%s dbname=%s user=loader pool_mode=session\nshared = host=%[1]s dbname=%[2]s user=loader pool_mode=transaction\n"+
+	config := fmt.Sprintf("[databases]\nsession = host=%s dbname=%s user=loader pool_mode=session\n"+
+		"shared = host=%[1]s dbname=%[2]s user=loader pool_mode=transaction\n"+
 		"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %[3]s\nunix_socket_dir =\nauth_type = any\n", dir, w.warehouse.name, port)
 	if err := os.WriteFile(dir+"/pgbouncer.ini", []byte(config), 0o644); err != nil {
 		t.Fatal(err)

@@ -11,8 +11,9 @@ import (
 // browse returns a page's DOM after its scripts have run for some seconds of the browser's time.
 func browse(t *testing.T, url string) string {
 	t.Helper()
-	args := []string{"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--no-proxy-server", "--user-data-dir=" + scratch + "/chromium", "--virtual-time-budget=3500", "--dump-dom", url}
+	args := []string{"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+		"--disable-component-update", "--disable-sync", "--no-proxy-server",
+		"--user-data-dir=" + scratch + "/chromium", "--virtual-time-budget=3500", "--dump-dom", url}
 	if os.Geteuid() == 0 {
 		args = append([]string{"--no-sandbox"}, args...)
 	}
@@ -35,12 +36,17 @@ func TestPage(t *testing.T) {
 	p := w.stopAtGate("run")
 	w.await(stepSQL("dwh.t", "status"), "running")
 
-	if page := browse(t, url+"/runs/1"); !strings.Contains(page, `<svg class="running">`) || !strings.Contains(page, `id="offline" class="state failed" hidden`) {
-		t.Error(page)
+	running := browse(t, url+"/runs/1")
+	if !strings.Contains(running, `<svg class="running">`) || !strings.Contains(running, `id="offline" class="state failed" hidden`) {
+		t.Error(running)
 	}
 	w.end("gate")
 	w.expect(1, p)
-	for path, want := range map[string]string{"/": `<g class="failed">`, "/runs/1": "&lt;/pre&gt;&lt;img", "/steps/marts.%3Cb%20id=%22x%22%3E": "SELECT '&lt;/pre&gt;"} {
+	for path, want := range map[string]string{
+		"/":                                 `<g class="failed">`,
+		"/runs/1":                           "&lt;/pre&gt;&lt;img",
+		"/steps/marts.%3Cb%20id=%22x%22%3E": "SELECT '&lt;/pre&gt;",
+	} {
 		page := browse(t, url+path)
 		if !strings.Contains(page, want) || regexp.MustCompile(`<img|<b id|<script>|(src|href)="https?:`).MatchString(page) {
 			t.Errorf("%s:\n%s", path, page)
@@ -61,7 +67,9 @@ func TestTutorial(t *testing.T) {
 		script += block[1]
 	}
 	cmd := exec.Command("bash", "-c", script)
-	cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "PATH="+scratch+"/bin:"+os.Getenv("PATH"), "SOURCE_URL="+w.source.as("reader"), "WAREHOUSE_URL="+w.warehouse.as("loader"))
+	cmd.Dir = t.TempDir()
+	cmd.Env = append(os.Environ(), "PATH="+scratch+"/bin:"+os.Getenv("PATH"),
+		"SOURCE_URL="+w.source.as("reader"), "WAREHOUSE_URL="+w.warehouse.as("loader"))
 	w.expect(0, launch(t, cmd))
 	w.want("SELECT count(*) > 100, (SELECT status FROM etl.run_log WHERE job = 'nightly') FROM marts.customer_sales", "t|ok")
 }

@@ -17,7 +17,16 @@ import (
 var (
 	faults = flag.Int("faults", 15, "how many faults the simulation injects")
 	seed   = flag.Uint64("seed", 1, "the seed of the simulation, and of the first generated project")
+
+	incremental = flag.Bool("incremental", true, "have random tests force incremental refresh, whatever it costs")
 )
+
+// forceIncremental overrides the loader's choice, since a full refresh is always the cheaper for a small table.
+func (w *world) forceIncremental() {
+	if *incremental {
+		w.env = append(w.env, "NIGHTLOAD_TEST_INCREMENTAL=always")
+	}
+}
 
 // simulation changes a source at random between and during runs, breaks the
 // runs, and now and then compares the warehouse with a fresh load.
@@ -34,8 +43,10 @@ func newSimulation(t *testing.T, seed uint64, sourceServer, warehouseServer *ser
 	if err != nil {
 		t.Fatal(err)
 	}
-	s := &simulation{world: newWorld(t, string(archive), sourceServer, warehouseServer), rng: rand.New(rand.NewPCG(seed, 0)), counts: map[string]int{}}
+	s := &simulation{rng: rand.New(rand.NewPCG(seed, 0)), counts: map[string]int{}}
+	s.world = newWorld(t, string(archive), sourceServer, warehouseServer)
 	s.env = append(s.env, "WAIT=10ms")
+	s.forceIncremental()
 	return s
 }
 
@@ -50,18 +61,20 @@ func (s *simulation) change(ties bool) string {
 		// The latest value ever issued, kept by a row that is never changed again.
 		return fmt.Sprintf("INSERT INTO %s (id, v, at) SELECT 1000 + count(*), %d, max(at) FILTER (WHERE at <= now()) FROM %[1]s", table, v)
 	}
+	const upsert = " ON CONFLICT (id) DO UPDATE SET v = excluded.v, at = excluded.at"
 	if (table == "items" || table == "lines") && stamp != "now()" && stamp != "clock_timestamp()" {
 		// This row may be the one at the watermark, which a later tie must not fall behind.
-		return fmt.Sprintf("INSERT INTO %s (id, v, at) SELECT 1000 + count(*), 1, now() FROM %[1]s; INSERT INTO %[1]s (id, v, at) VALUES (%d, %d, %s) ON CONFLICT (id) DO UPDATE SET v = excluded.v, at = excluded.at", table, id, v, stamp)
+		return fmt.Sprintf("INSERT INTO %s (id, v, at) SELECT 1000 + count(*), 1, now() FROM %[1]s; "+
+			"INSERT INTO %[1]s (id, v, at) VALUES (%d, %d, %s)"+upsert, table, id, v, stamp)
 	}
-	const upsert = " ON CONFLICT (id) DO UPDATE SET v = excluded.v, at = excluded.at"
 	switch {
 	case table == "events":
 		return fmt.Sprintf("INSERT INTO events (id, v) VALUES (%d, %d)", id%15, v)
 	case (table == "customers" || table == "orders") && s.rng.IntN(4) == 0:
 		return fmt.Sprintf("DELETE FROM %s WHERE id = %d", table, id)
 	case table == "orders":
-		return fmt.Sprintf("INSERT INTO orders SELECT %d, id, %d, %s FROM customers ORDER BY id %% 61 < %d, id LIMIT 1%s, parent = excluded.parent", id, v, stamp, v%60, upsert)
+		return fmt.Sprintf("INSERT INTO orders SELECT %d, id, %d, %s FROM customers ORDER BY id %% 61 < %d, id LIMIT 1"+
+			upsert+", parent = excluded.parent", id, v, stamp, v%60)
 	case table == "lines":
 		return fmt.Sprintf("INSERT INTO lines VALUES (%d, nullif(%[1]d %% 10, 0), %d, %s)%s", id, v, stamp, upsert)
 	}
@@ -113,12 +126,14 @@ func (s *simulation) night(faulty bool) bool {
 		s.counts["edits"]++
 		s.world.write("sql/dwh/edited.sql", fmt.Sprintf("SELECT id, v + %d AS v FROM staging.edited WHERE v %% 7 <> %[1]d", s.rng.IntN(7)))
 	}
-	args := []string{"run"}
-	if s.rng.IntN(4) == 0 {
-		s.counts["partial selections"]++
-		args = append(args, "--select", pick(s.rng, "dwh.sums", "dwh.lines+", "+dwh.orders", "dwh.customers", "dwh.customer_history", "marts.*", "staging.*", "dwh.*"))
+	if s.rng.IntN(5) == 0 {
+		s.writeByHand()
 	}
+	args := s.command()
 	delay, fault := time.Duration(s.rng.Float64()*float64(s.runTime)), s.rng.IntN(6)
+	if faulty && s.rng.IntN(4) == 0 {
+		return s.failBeforeReader(args, fault)
+	}
 	p := s.start(args...)
 	s.write(s.rng.IntN(4), false)
 	hit := false
@@ -130,16 +145,87 @@ func (s *simulation) night(faulty bool) bool {
 			hit = true
 		}
 	}
+	s.finish(p)
+	return hit
+}
+
+// command is a night's arguments: mostly a whole run.
+func (s *simulation) command() []string {
+	switch s.rng.IntN(8) {
+	case 0, 1:
+		s.counts["partial selections"]++
+		return []string{"run", "--select", pick(s.rng, "dwh.sums", "dwh.lines+", "+dwh.orders", "dwh.customers", "dwh.customer_history",
+			"+marts.ranks", "marts.leaders", "marts.*", "staging.*", "dwh.*")}
+	case 2:
+		s.counts["backfills"]++
+		from := s.rng.IntN(40)
+		return []string{"backfill", "--select", pick(s.rng, "dwh.items", "dwh.customers", "dwh.orders", "dwh.sums"),
+			"--by", "id", "--from", fmt.Sprint(from), "--to", fmt.Sprint(from + 30), "--chunk", "10"}
+	}
+	return []string{"run"}
+}
+
+func (s *simulation) finish(p *process) {
 	p.wait()
 	if strings.Contains(p.output(), "panic") {
 		s.t.Fatalf("%s", p.output())
 	}
+}
+
+// failBeforeReader injects the fault when a mart waits to write, which is after its inputs have committed.
+func (s *simulation) failBeforeReader(args []string, fault int) bool {
+	c, err := connect(s.warehouse.as("loader"))
+	if err != nil {
+		s.t.Fatalf("%v", err)
+	}
+	mart := pick(s.rng, "marts.sales", "marts.top", "marts.customer_orders", "marts.ranks", "marts.leaders", "marts.item_kinds")
+	_, err = rows(c, "BEGIN; LOCK "+mart+" IN EXCLUSIVE MODE")
+	p := s.start(args...)
+	hit := false
+	eventually(s.t, "the run to end or reach "+mart, func() bool {
+		select {
+		case <-p.done:
+			return true
+		default:
+			waiters, _ := rows(c, "SELECT count(*) > 0 FROM pg_locks WHERE NOT granted AND relation = '"+mart+"'::regclass"+inThisDatabase)
+			hit = waiters == "t"
+			return hit || err != nil // the server may still have been recovering
+		}
+	})
+	if hit {
+		s.counts["faults between an input and its reader"]++
+		s.inject(p, fault)
+	}
+	_ = c.Close(context.Background())
+	s.finish(p)
 	return hit
+}
+
+// writeByHand changes a mart, which a run must repair, or a mart's input, which it must follow.
+func (s *simulation) writeByHand() {
+	id := 1 + s.rng.IntN(60)
+	_, err := try(s.warehouse.as("loader"), pick(s.rng,
+		fmt.Sprintf("UPDATE dwh.items SET v = v + 1000 WHERE id %% 5 = %d", id%5),
+		fmt.Sprintf("INSERT INTO dwh.items VALUES (-%d, %[1]d)", id),
+		fmt.Sprintf("DELETE FROM marts.sales WHERE parent %% 3 = %d", id%3),
+		"UPDATE marts.customer_orders SET total = 0",
+		"TRUNCATE marts.ranks"))
+	if err == nil {
+		s.counts["writes by hand"]++
+	}
+}
+
+// undoWritesByHand takes out of dwh.items what no run would, and a fresh load could not know. The source's values are below 1000.
+func (s *simulation) undoWritesByHand() {
+	if s.wh("SELECT EXISTS (SELECT FROM dwh.items WHERE id < 0 OR v >= 1000)") == "t" {
+		s.wh("DELETE FROM dwh.items WHERE id < 0; UPDATE dwh.items SET v = v % 1000 WHERE v >= 1000")
+	}
 }
 
 func (s *simulation) inject(p *process, fault int) {
 	cut := func(d database) {
-		_, _ = try(d.server.admin, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name ~ '^nightload' AND random() < 0.8 AND datname = '"+d.name+"'")
+		_, _ = try(d.server.admin, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"+
+			" WHERE application_name ~ '^nightload' AND random() < 0.8 AND datname = '"+d.name+"'")
 	}
 	switch fault {
 	case 0, 1:
@@ -168,6 +254,7 @@ func (s *simulation) inject(p *process, fault int) {
 func (s *simulation) settle() string {
 	s.endTransactions(1)
 	s.wh("SELECT") // waits out a restart
+	s.undoWritesByHand()
 	start := time.Now()
 	p := s.start("run", "--wait")
 	if p.wait() != 0 {
@@ -208,7 +295,7 @@ func TestSimulation(t *testing.T) {
 	if s.schema() != schema {
 		t.Error("the schema changed")
 	}
-	s.want("SELECT (SELECT count(*) FROM etl.run_log WHERE status = 'running') + (SELECT count(*) FROM etl.step_log WHERE status = 'running')", "0")
+	s.want("SELECT run_id FROM etl.run_log WHERE status = 'running' UNION SELECT run_id FROM etl.step_log WHERE status = 'running'", "")
 	t.Logf("seed %d: %v", *seed, s.counts)
 }
 
@@ -219,6 +306,7 @@ func TestSimulationCanFail(t *testing.T) {
 		t.Run(rule.name, func(t *testing.T) {
 			s := newSimulation(t, 1, shared, shared)
 			s.binary = rule.build(t)
+			s.run("migrate", "up")
 			for range 20 {
 				for range 4 {
 					s.night(false)
