@@ -2,6 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LINT_VERSION = v2.15.0
 LINT = bin/golangci-lint-$(LINT_VERSION)
 PG18 = "$$(cd bin/postgres18 && pwd -P)/bin"
+RACE_TESTS = TestSimulation$$|TestSignals|TestLostConnections|TestUpgrade|TestScripts/(backfill|checks|foreign_keys|ledger|marts|shared_staging)
 
 .PHONY: build run test lint bench release
 
@@ -18,6 +19,7 @@ test:
 	NIGHTLOAD_TEST_WAREHOUSE_BIN=$(PG18) CGO_ENABLED=0 go test ./test -run 'TestScripts|TestTLS|TestUpgrade'
 	NIGHTLOAD_TEST_SOURCE_BIN=$(PG18) CGO_ENABLED=0 go test ./test -run 'TestScripts/(postgres18|source_|values|time_zones|open_transactions|watermark_edges|keys|workbench)'
 	NIGHTLOAD_TEST_SOURCE_BIN=$(PG18) CGO_ENABLED=0 go test ./test -run 'TestSource'
+	CGO_ENABLED=1 go test -race -timeout 30m ./test -run '$(RACE_TESTS)'
 
 lint: $(LINT)
 	go vet ./...

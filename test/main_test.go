@@ -3,6 +3,7 @@ package test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -41,7 +42,7 @@ func runTests(m *testing.M) int {
 	defer os.RemoveAll(scratch)
 	binary = filepath.Join(scratch, "bin", "nightload")
 	if err = os.Chmod(scratch, 0o755); err == nil {
-		err = build(binary)
+		err = errors.Join(collectRaces(), build(binary, raceFlags()...))
 	}
 	if err == nil {
 		citus, err = citusCluster()
@@ -61,7 +62,7 @@ func runTests(m *testing.M) int {
 		}
 		defer sources.stop()
 	}
-	return m.Run()
+	return max(m.Run(), reportRaces())
 }
 
 func build(path string, flags ...string) error {

@@ -150,6 +150,7 @@ func TestScripts(t *testing.T) {
 		w := setUp(env.T().(failer), env.WorkDir, shared, shared)
 		env.Values["world"] = w
 		env.Vars = append(env.Vars, w.env...)
+		env.Setenv("GORACE", os.Getenv("GORACE"))
 		env.Setenv("SRC_DB", w.source.name)
 		env.Setenv("WH_DB", w.warehouse.name)
 		env.Setenv(embedded.BinVariable, os.Getenv(embedded.BinVariable))
