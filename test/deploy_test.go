@@ -6,9 +6,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"nightload/internal/project"
 )
 
 func command(t *testing.T, name string, args ...string) string {
@@ -111,6 +116,51 @@ func TestDeployScript(t *testing.T) {
 	w.expect(2, deploy(ssh.dir+"/known_hosts"))
 	if deployed("sql/marts/m.sql") != "SELECT 2 AS one" || !strings.HasPrefix(deployed(".env"), "WH=") {
 		t.Errorf("the host has %q and %q", deployed("sql/marts/m.sql"), deployed(".env"))
+	}
+}
+
+// elapses lists when systemd would start a timer in the year from start.
+func elapses(t *testing.T, timer string, start time.Time) []time.Time {
+	t.Helper()
+	var times []time.Time
+	for _, m := range regexp.MustCompile(`(?m)^OnCalendar=(.*)`).FindAllStringSubmatch(timer, -1) {
+		base := "--base-time=" + start.Format(time.DateTime)
+		out := command(t, "env", "TZ=UTC", "systemd-analyze", "calendar", "--iterations=370", base, m[1])
+		for _, text := range regexp.MustCompile(`(?m)(?:elapse|#\d+): \w+ (.*) UTC$`).FindAllStringSubmatch(out, -1) {
+			at, _ := time.Parse(time.DateTime, text[1])
+			if at.Before(start.AddDate(1, 0, 0)) {
+				times = append(times, at)
+			}
+		}
+	}
+	slices.SortFunc(times, time.Time.Compare)
+	return times
+}
+
+func TestTimerKeepsTheJobsSchedule(t *testing.T) {
+	linuxOnly(t)
+	t.Parallel()
+	for zone, timer := range map[string]string{
+		"Europe/Rome":      "../deploy/systemd/nightload-nightly@.timer",
+		"America/New_York": "../docs/operations.md",
+	} {
+		w := &world{t: t, dir: t.TempDir()}
+		w.write("config.toml", "name = 'test'\nwarehouse.url = 'embedded:w'\n[jobs.a]\nschedule = '30 2 * * *'\ntimezone = '"+zone+"'")
+		p, err := project.LoadConfig(w.dir)
+		if err != nil {
+			t.Fatal(err)
+		}
+		due := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+		times := elapses(t, readFile(t, timer), due)
+		for _, at := range times {
+			due = p.Config.Jobs["a"].Next(due)
+			if !at.Equal(due) {
+				t.Fatalf("%s: the job is due at %s, and the timer next starts it at %s", timer, due, at)
+			}
+		}
+		if len(times) != 365 {
+			t.Errorf("%s: the timer starts the job %d times in a year", timer, len(times))
+		}
 	}
 }
 
