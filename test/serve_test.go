@@ -66,13 +66,15 @@ type scheduler struct {
 }
 
 func (w *world) configure(more string) {
-	w.write("config.toml", fmt.Sprintf("name = 'test'\nwarehouse.url = %q\nsources.src.url = %q\n%s", w.warehouse.as("loader"), w.source.as("reader"), more))
+	urls := fmt.Sprintf("warehouse.url = %q\nsources.src.url = %q\n", w.warehouse.as("loader"), w.source.as("reader"))
+	w.write("config.toml", "name = 'test'\n"+urls+more)
 }
 
 func (w *world) schedule(t *testing.T, clock clockwork.Clock) *scheduler {
 	t.Helper()
 	s := &scheduler{}
-	s.Server = &serve.Server{Config: w.dir + "/config.toml", Clock: clock, Say: func(string) {}, Polled: func(at time.Time) { s.polled.Store(at.Unix()) }}
+	s.Server = &serve.Server{Config: w.dir + "/config.toml", Clock: clock, Say: func(string) {}}
+	s.Polled = func(at time.Time) { s.polled.Store(at.Unix()) }
 	if _, err := s.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -102,11 +104,14 @@ func TestClockChanges(t *testing.T) {
 	t.Parallel()
 	york, _ := time.LoadLocation("America/New_York")
 	for start, want := range map[time.Time]string{
-		time.Date(2026, 3, 7, 0, 0, 0, 0, york):   "a 07 01:30 EST, b 07 02:30 EST, a 08 01:30 EST, b 08 03:00 EDT, a 09 01:30 EDT, b 09 02:30 EDT",
-		time.Date(2026, 10, 31, 0, 0, 0, 0, york): "a 31 01:30 EDT, b 31 02:30 EDT, a 01 01:30 EDT, b 01 02:30 EST, a 02 01:30 EST, b 02 02:30 EST",
+		time.Date(2026, 3, 7, 0, 0, 0, 0, york): "a 07 01:30 EST, b 07 02:30 EST, " +
+			"a 08 01:30 EST, b 08 03:00 EDT, a 09 01:30 EDT, b 09 02:30 EDT",
+		time.Date(2026, 10, 31, 0, 0, 0, 0, york): "a 31 01:30 EDT, b 31 02:30 EDT, " +
+			"a 01 01:30 EDT, b 01 02:30 EST, a 02 01:30 EST, b 02 02:30 EST",
 	} {
 		w := newWorld(t, oneMart, shared, shared)
-		w.configure("[jobs.a]\nschedule = '30 1 * * *'\ntimezone = 'America/New_York'\n[jobs.b]\nschedule = '30 2 * * *'\ntimezone = 'America/New_York'")
+		w.configure("[jobs.a]\nschedule = '30 1 * * *'\ntimezone = 'America/New_York'\n" +
+			"[jobs.b]\nschedule = '30 2 * * *'\ntimezone = 'America/New_York'")
 		clock := clockwork.NewFakeClockAt(start)
 		s := w.schedule(t, clock)
 		var got []string
@@ -117,7 +122,8 @@ func TestClockChanges(t *testing.T) {
 			}
 			clock.Advance(step)
 			s.catchUp(t)
-			for job := range strings.FieldsSeq(strings.ReplaceAll(w.wh(fmt.Sprint("SELECT job FROM etl.run_log ORDER BY run_id OFFSET ", len(got))), ";", "")) {
+			newRuns := w.wh(fmt.Sprint("SELECT job FROM etl.run_log ORDER BY run_id OFFSET ", len(got)))
+			for job := range strings.FieldsSeq(strings.ReplaceAll(newRuns, ";", "")) {
 				got = append(got, job+clock.Now().In(york).Format(" 02 15:04 MST"))
 			}
 		}
@@ -238,7 +244,10 @@ func TestHTTP(t *testing.T) {
 
 	request(t, 200, "GET", url+"/healthz", "", nil)
 	metrics := request(t, 200, "GET", url+"/metrics", "", nil)
-	for _, want := range []string{`nightload_job_failed{project="test",name="a"} 0`, `nightload_table_rows{project="test",step="marts.m"} 1`} {
+	for _, want := range []string{
+		`nightload_job_failed{project="test",name="a"} 0`,
+		`nightload_table_rows{project="test",step="marts.m"} 1`,
+	} {
 		if !strings.Contains(metrics, want) {
 			t.Errorf("no %s in:\n%s", want, metrics)
 		}
@@ -269,6 +278,48 @@ func TestServeStopsGracefully(t *testing.T) {
 	}
 }
 
+func TestDownRefusesWhileServed(t *testing.T) {
+	t.Parallel()
+	for name, url := range map[string]string{"embedded": "embedded:warehouse", "server": "${WH}"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, oneMart, shared, shared)
+			w.write("config.toml", "name = 'test'\nwarehouse.url = '"+url+"'\n[jobs.a]\nschedule = '* * * * * *'")
+			t.Cleanup(func() { w.start("down").wait() })
+			p, _ := w.serve(t)
+			eventually(t, "a run", func() bool { return strings.Contains(p.output(), "job a ok") })
+			scheduler := fmt.Sprint("first stop nightload serve, process ", p.Process.Pid)
+			w.says(3, scheduler, "down", "--data", "--yes")
+			if name == "embedded" {
+				w.says(3, scheduler, "down")
+			}
+			w.says(0, "1", "shell", "-c", "TABLE marts.m")
+
+			_ = p.Process.Signal(syscall.SIGTERM)
+			w.expect(0, p)
+			w.says(0, "removed", "down", "--data", "--yes")
+			w.says(0, "nothing to remove", "down", "--data", "--yes")
+		})
+	}
+}
+
+func TestSchedulerIsSeenAgainAfterLosingItsSession(t *testing.T) {
+	t.Parallel()
+	const session = "FROM pg_stat_activity WHERE datname = current_database() AND application_name ~ '^nightload serve'"
+	w := newWorld(t, oneMart, shared, shared)
+	w.configure("")
+	clock := clockwork.NewFakeClock()
+	s := w.schedule(t, clock)
+	w.want("SELECT pg_terminate_backend(pid, 60000) "+session, "t")
+	eventually(t, "a new session", func() bool {
+		clock.Advance(time.Minute)
+		return w.wh("SELECT count(*) "+session) == "1"
+	})
+	w.says(3, "first stop", "down", "--data", "--yes")
+	s.stop()
+	w.says(0, "removed", "down", "--data", "--yes")
+}
+
 func TestBackfillLetsRunsIn(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, gated, shared, shared)
@@ -282,7 +333,8 @@ func TestBackfillLetsRunsIn(t *testing.T) {
 	w.end("gate")
 	w.expect(0, run)
 	w.expect(0, backfill)
-	w.want("SELECT kind, rows_written FROM etl.run_log JOIN etl.step_log USING (run_id) WHERE step = 'dwh.t' ORDER BY run_id", "backfill|9999; run|15001")
+	w.want("SELECT kind, rows_written FROM etl.run_log JOIN etl.step_log USING (run_id) WHERE step = 'dwh.t' ORDER BY run_id",
+		"backfill|9999; run|15001")
 	if w.schema() != before {
 		t.Error("the schema changed")
 	}

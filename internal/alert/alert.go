@@ -55,7 +55,9 @@ func (a Alert) run(ctx context.Context, p *project.Project) error {
 	defer cancel()
 	argv := p.Config.Alerts.Command
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.Dir, cmd.Stdin, cmd.WaitDelay = p.Dir, strings.NewReader(a.Text+"\n"), time.Second
+	cmd.Dir = p.Dir
+	cmd.Stdin = strings.NewReader(a.Text + "\n")
+	cmd.WaitDelay = time.Second
 	cmd.Env = append(p.Env.Environ(), "NIGHTLOAD_EVENT="+a.Event, "NIGHTLOAD_PROJECT="+a.Project, "NIGHTLOAD_JOB="+a.Job,
 		fmt.Sprint("NIGHTLOAD_RUN_ID=", a.RunID), "NIGHTLOAD_TEXT="+a.Text)
 	if out, err := cmd.CombinedOutput(); err != nil {
@@ -73,30 +75,35 @@ func Heartbeat(ctx context.Context, job *project.Job) error {
 }
 
 // call makes a request, trying three times unless it is refused. Its errors leave out the URL, which is a secret.
-func call(ctx context.Context, what, method, address string, body []byte) (err error) {
-	client := http.Client{Timeout: timeout}
+func call(ctx context.Context, what, method, address string, body []byte) error {
+	client := &http.Client{Timeout: timeout}
 	defer client.CloseIdleConnections()
-	for attempt := range 3 {
-		time.Sleep(time.Duration(attempt) * 500 * time.Millisecond)
-		var request *http.Request
-		var response *http.Response
-		if request, err = http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body)); err == nil {
-			request.Header.Set("Content-Type", "application/json")
-			response, err = client.Do(request)
-		}
-		if failure, ok := errors.AsType[*url.Error](err); ok {
-			if err = failure.Err; failure.Timeout() {
-				break // it may have arrived
-			}
-			continue
-		}
-		_ = response.Body.Close()
-		if response.StatusCode < 300 {
+	for attempt := 1; ; attempt++ {
+		again, err := callOnce(ctx, client, method, address, body)
+		if err == nil {
 			return nil
 		}
-		if err = errors.New(response.Status); response.StatusCode < 500 && response.StatusCode != http.StatusTooManyRequests {
-			break
+		if !again || attempt == 3 {
+			return fmt.Errorf("%s: %w", what, err)
 		}
+		time.Sleep(time.Duration(attempt) * 500 * time.Millisecond)
 	}
-	return fmt.Errorf("%s: %w", what, err)
+}
+
+// callOnce also reports whether another attempt may help.
+func callOnce(ctx context.Context, client *http.Client, method, address string, body []byte) (again bool, err error) {
+	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
+	if err != nil {
+		return false, errors.New("its URL is not valid")
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := client.Do(request)
+	if failure, ok := errors.AsType[*url.Error](err); ok { // as all of Do's errors are
+		return !failure.Timeout(), failure.Err // after a timeout it may have arrived
+	}
+	defer response.Body.Close()
+	if response.StatusCode < 300 {
+		return false, nil
+	}
+	return response.StatusCode >= 500 || response.StatusCode == http.StatusTooManyRequests, errors.New(response.Status)
 }

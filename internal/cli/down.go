@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -24,20 +25,17 @@ func (a *app) downCommand() *cobra.Command {
 		Short: "Stop the embedded server; with --data, remove what this project created",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx := cmd.Context()
 			p, err := project.LoadConfig(a.config)
-			if err != nil {
+			switch {
+			case err != nil:
 				return err
+			case !data:
+				return stopEmbedded(ctx, p)
+			case hasEmbeddedWarehouse(p):
+				return removeEmbedded(ctx, p, yes)
 			}
-			if data {
-				return removeData(cmd.Context(), p, yes)
-			}
-			stopped, err := loader.Cluster(p).Stop(cmd.Context())
-			if stopped {
-				fmt.Println("stopped the embedded server; its data stays in .nightload")
-			} else if err == nil {
-				fmt.Println("the embedded server is not running")
-			}
-			return err
+			return connected(ctx, p, func(l *loader.Loader) error { return removeFromWarehouse(ctx, l, yes) })
 		},
 	}
 	cmd.Flags().BoolVar(&data, "data", false, "remove the project's tables, log and embedded databases, after listing them and asking")
@@ -45,36 +43,100 @@ func (a *app) downCommand() *cobra.Command {
 	return cmd
 }
 
-func removeData(ctx context.Context, p *project.Project, yes bool) error {
-	var list []string
-	remove := func() error { return nil }
-	if !strings.HasPrefix(p.Config.Warehouse.URL, "embedded:") {
-		l, err := loader.Open(ctx, p)
-		if err != nil {
-			return err
-		}
-		defer l.Close()
-		lock, err := etl.TakeLock(ctx, l.Warehouse.Pool, p.Config.Name, etl.LockOptions{})
-		if err != nil {
-			return err
-		}
-		defer lock.Release()
-		c, err := l.Warehouse.Pool.Acquire(ctx)
-		if err != nil {
-			return err
-		}
-		defer c.Release()
-		objects, err := migrate.Objects(ctx, c, p.Config.Name)
-		if err == nil {
-			list = append(list, "in "+pg.Redact(p.Config.Warehouse.URL)+":")
-			for _, o := range objects {
-				list = append(list, "  "+o.Kind+" "+o.Name)
-			}
-			list, remove = append(list, "  this project's log and watermarks"), func() error { return l.Warehouse.Remove(ctx, c, objects) }
-		} else if pg.Code(err) != pg.UndefinedTable {
-			return err
-		}
+func hasEmbeddedWarehouse(p *project.Project) bool {
+	return strings.HasPrefix(p.Config.Warehouse.URL, "embedded:")
+}
+
+func stopEmbedded(ctx context.Context, p *project.Project) error {
+	if err := checkEmbeddedUnserved(ctx, p); err != nil {
+		return err
 	}
+	stopped, err := loader.Cluster(p).Stop(ctx)
+	if stopped {
+		fmt.Println("stopped the embedded server; its data stays in .nightload")
+	} else if err == nil {
+		fmt.Println("the embedded server is not running")
+	}
+	return err
+}
+
+// servedError names the schedulers that are serving the project.
+type servedError []string
+
+func (e servedError) Error() string {
+	return "nothing was done, as a running scheduler would undo it: first stop " + strings.Join(e, " and ")
+}
+
+func (servedError) Unwrap() error { return etl.ErrBusy }
+
+func checkUnserved(ctx context.Context, l *loader.Loader) error {
+	return l.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error {
+		schedulers, err := etl.Schedulers(ctx, c, l.Project.Config.Name)
+		if len(schedulers) > 0 {
+			return servedError(schedulers)
+		}
+		return err
+	})
+}
+
+// checkEmbeddedUnserved starts no server, and lets one that does not answer be stopped.
+func checkEmbeddedUnserved(ctx context.Context, p *project.Project) error {
+	if !hasEmbeddedWarehouse(p) || loader.Cluster(p).PID() == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	err := connected(ctx, p, func(l *loader.Loader) error { return checkUnserved(ctx, l) })
+	if errors.Is(err, etl.ErrBusy) {
+		return err
+	}
+	return nil
+}
+
+func removeEmbedded(ctx context.Context, p *project.Project, yes bool) error {
+	if err := checkEmbeddedUnserved(ctx, p); err != nil {
+		return err
+	}
+	return remove(ctx, p, yes, nil, func() error { return checkEmbeddedUnserved(ctx, p) })
+}
+
+func removeFromWarehouse(ctx context.Context, l *loader.Loader, yes bool) error {
+	p := l.Project
+	if err := checkUnserved(ctx, l); err != nil {
+		return err
+	}
+	lock, err := etl.TakeLock(ctx, l.Warehouse.Pool, p.Config.Name, etl.LockOptions{})
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
+	c, err := l.Warehouse.Pool.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer c.Release()
+	objects, err := migrate.Objects(ctx, c, p.Config.Name)
+	if pg.Code(err) == pg.UndefinedTable { // nothing has run here
+		return remove(ctx, p, yes, nil, func() error { return nil })
+	}
+	if err != nil {
+		return err
+	}
+	list := []string{"in " + pg.Redact(p.Config.Warehouse.URL) + ":"}
+	for _, o := range objects {
+		list = append(list, "  "+o.Kind+" "+o.Name)
+	}
+	list = append(list, "  this project's log and watermarks")
+	return remove(ctx, p, yes, list, func() error {
+		if err := checkUnserved(ctx, l); err != nil { // the answer may have been long in coming
+			return err
+		}
+		return l.Warehouse.Remove(ctx, c, objects)
+	})
+}
+
+// remove shows list and the embedded databases, and asks. It then calls first, and removes those databases if that succeeds.
+func remove(ctx context.Context, p *project.Project, yes bool, list []string, first func() error) error {
 	cluster := loader.Cluster(p)
 	if cluster.Exists() {
 		list = append(list, "every embedded database, in "+cluster.Dir)
@@ -87,7 +149,7 @@ func removeData(ctx context.Context, p *project.Project, yes bool) error {
 	if !yes && !confirm(ctx) {
 		return errors.New("nothing was removed")
 	}
-	if err := remove(); err != nil {
+	if err := first(); err != nil {
 		return err
 	}
 	if err := cluster.Remove(ctx); err != nil {
@@ -100,7 +162,10 @@ func removeData(ctx context.Context, p *project.Project, yes bool) error {
 func confirm(ctx context.Context) bool {
 	fmt.Print("Remove it? [y/N] ")
 	answer := make(chan string, 1)
-	go func() { line, _ := bufio.NewReader(os.Stdin).ReadString('\n'); answer <- line }()
+	go func() {
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+		answer <- line
+	}()
 	select {
 	case line := <-answer:
 		line = strings.ToLower(strings.TrimSpace(line))

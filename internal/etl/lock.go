@@ -16,6 +16,7 @@ const (
 	projectLock   = 0x6e6c0002 // second half: hashtext(project)
 	runLock       = 0x6e6c0003 // second half: run_id; held while the run lives
 	backfillLock  = 0x6e6c0004 // second half: hashtext(project); held between chunks too
+	schedulerLock = 0x6e6c0005 // second half: hashtext(project); shared by all that serve it
 )
 
 // heldSQL is true when some session holds the advisory lock (class, key).

@@ -16,6 +16,8 @@ import (
 // repeatAfter is how long a job that keeps failing stays quiet between alerts.
 const repeatAfter = time.Hour
 
+var eventTexts = map[string]string{alert.Failure: "failed", alert.Recovery: "has recovered", alert.Overdue: "is overdue"}
+
 // announce sends what a run's outcome calls for. Nothing here can fail the run.
 func (j *jobRun) announce(ctx context.Context, l *loader.Loader, summary *loader.Summary, cause error) {
 	if summary != nil && summary.Status == etl.Interrupted {
@@ -52,10 +54,11 @@ func (j *jobRun) deliver(err error) {
 // alert words an event. It takes only the first line of each error: the rest may hold rows of data.
 func (j *jobRun) alert(event string, summary *loader.Summary, cause error) alert.Alert {
 	a := alert.Alert{Event: event, Project: j.project.Config.Name, Job: j.job.Name}
-	a.Text = fmt.Sprintf("nightload %s: job %s %s", a.Project, a.Job, map[string]string{alert.Failure: "failed", alert.Recovery: "has recovered", alert.Overdue: "is overdue"}[event])
+	a.Text = fmt.Sprintf("nightload %s: job %s %s", a.Project, a.Job, eventTexts[event])
 	var causes []string
 	if summary != nil {
-		a.RunID, a.Text = summary.ID, fmt.Sprintf("%s (run %d)", a.Text, summary.ID)
+		a.RunID = summary.ID
+		a.Text += fmt.Sprintf(" (run %d)", summary.ID)
 		for _, s := range summary.Steps {
 			if s.Error != "" {
 				causes = append(causes, s.Step+": "+s.Error)

@@ -27,7 +27,8 @@ func Listen(address string, config project.Serve) (net.Listener, error) {
 		return nil, project.Invalid(fmt.Errorf("%q is not an address such as %s", address, DefaultAddress))
 	}
 	if config.Password == "" && !isLoopback(host) {
-		return nil, project.Invalid(fmt.Errorf("%s can be reached from other hosts: set a password under [serve], or listen on 127.0.0.1", address))
+		err := fmt.Errorf("%s can be reached from other hosts: set a password under [serve], or listen on 127.0.0.1", address)
+		return nil, project.Invalid(err)
 	}
 	return net.Listen("tcp", address)
 }

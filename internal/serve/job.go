@@ -3,6 +3,8 @@ package serve
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
 	"time"
 
 	"nightload/internal/alert"
@@ -26,7 +28,13 @@ type jobRun struct {
 
 // RunJob runs a job once, as at a due time. p is a project whose steps are not
 // yet read; watch is called before the run starts.
-func RunJob(ctx context.Context, p *project.Project, job *project.Job, o loader.Options, watch func(*loader.Loader)) (*loader.Summary, error) {
+func RunJob(
+	ctx context.Context, p *project.Project, job *project.Job, o loader.Options, watch func(*loader.Loader),
+) (*loader.Summary, error) {
+	if warning := alert.Warning(p); warning != "" {
+		loader.NewLogger(p).Warn(warning)
+		fmt.Fprintln(os.Stderr, warning)
+	}
 	j := &jobRun{project: p, job: job, options: o, now: time.Now}
 	req, invalid := j.validate()
 	l, err := loader.Open(ctx, p)
@@ -53,7 +61,8 @@ func RunJob(ctx context.Context, p *project.Project, job *project.Job, o loader.
 }
 
 func (j *jobRun) validate() (*loader.Request, error) {
-	if j.options.Job = j.job.Name; j.fault != nil {
+	j.options.Job = j.job.Name
+	if j.fault != nil {
 		return nil, j.fault
 	}
 	if err := j.project.LoadSteps(); err != nil {
@@ -63,12 +72,15 @@ func (j *jobRun) validate() (*loader.Request, error) {
 }
 
 // run loads under the lock. Unless it is interrupted, it then counts for all that was due when it started.
-func (j *jobRun) run(ctx context.Context, l *loader.Loader, lock *etl.Lock, req *loader.Request, invalid error) (summary *loader.Summary, err error) {
+func (j *jobRun) run(ctx context.Context, l *loader.Loader, lock *etl.Lock, req *loader.Request, invalid error) (*loader.Summary, error) {
 	started, name := j.now(), j.project.Config.Name
-	if err := l.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error { return etl.EnrolJob(ctx, c, name, j.job, started) }); err != nil {
+	err := l.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error { return etl.EnrolJob(ctx, c, name, j.job, started) })
+	if err != nil {
 		return nil, err
 	}
-	if j.options.Lock = lock; invalid != nil {
+	j.options.Lock = lock
+	var summary *loader.Summary
+	if invalid != nil {
 		summary, err = l.Fail(ctx, j.options, invalid)
 	} else {
 		req.Lock = lock
@@ -76,9 +88,11 @@ func (j *jobRun) run(ctx context.Context, l *loader.Loader, lock *etl.Lock, req 
 	}
 	// With parameters of its own it is not the run that the schedule asks for, unless the job cannot do without.
 	_, incomplete := j.project.Params(j.job, nil)
-	if summary == nil || summary.Status == etl.Interrupted || len(j.options.Params) > 0 && incomplete == nil {
+	adHoc := len(j.options.Params) > 0 && incomplete == nil
+	if summary == nil || summary.Status == etl.Interrupted || adHoc {
 		return summary, err
 	}
 	ctx = context.WithoutCancel(ctx)
-	return summary, errors.Join(err, l.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error { return etl.FinishJob(ctx, c, name, j.job.Name, started) }))
+	unrecorded := l.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error { return etl.FinishJob(ctx, c, name, j.job.Name, started) })
+	return summary, errors.Join(err, unrecorded)
 }

@@ -3,6 +3,7 @@ package serve
 import (
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -19,26 +20,42 @@ type gauges struct {
 	text    map[string]*strings.Builder
 }
 
-// set adds a sample; value is a number, a bool or a time, and nil adds nothing.
-func (g *gauges) set(name, help, label, of string, value any) {
-	switch v := value.(type) {
-	case bool:
-		value = map[bool]int{true: 1}[v]
-	case *time.Time:
-		if v == nil {
-			return
-		}
-		value = v.Unix()
+// series is the labels of one job's or table's samples, or of the project's own.
+type series struct {
+	*gauges
+	labels string
+}
+
+func (g *gauges) whole() series {
+	return series{g, `project="` + labelEscaper.Replace(g.project) + `"`}
+}
+
+func (g *gauges) of(label, value string) series {
+	return series{g, g.whole().labels + "," + label + `="` + labelEscaper.Replace(value) + `"`}
+}
+
+func (s series) number(name, help string, value float64) {
+	if s.text[name] == nil {
+		s.names = append(s.names, name)
+		s.text[name] = &strings.Builder{}
+		fmt.Fprintf(s.text[name], "# HELP nightload_%s %s\n# TYPE nightload_%[1]s gauge\n", name, help)
 	}
-	if g.text[name] == nil {
-		g.names, g.text[name] = append(g.names, name), &strings.Builder{}
-		fmt.Fprintf(g.text[name], "# HELP nightload_%s %s\n# TYPE nightload_%[1]s gauge\n", name, help)
+	fmt.Fprintf(s.text[name], "nightload_%s{%s} %s\n", name, s.labels, strconv.FormatFloat(value, 'f', -1, 64))
+}
+
+func (s series) flag(name, help string, set bool) {
+	value := 0.0
+	if set {
+		value = 1
 	}
-	labels := `project="` + labelEscaper.Replace(g.project) + `"`
-	if label != "" {
-		labels += "," + label + `="` + labelEscaper.Replace(of) + `"`
+	s.number(name, help, value)
+}
+
+// moment adds nothing for nil.
+func (s series) moment(name, help string, at *time.Time) {
+	if at != nil {
+		s.number(name, help, float64(at.Unix()))
 	}
-	fmt.Fprintf(g.text[name], "nightload_%s{%s} %v\n", name, labels, value)
 }
 
 // metrics come from the warehouse, so every instance gives the same, and runs made by hand count.
@@ -52,24 +69,26 @@ func (s *Server) metrics(w http.ResponseWriter, r *http.Request) {
 		return err
 	})
 	g := &gauges{project: s.current().Config.Name, text: map[string]*strings.Builder{}}
-	g.set("warehouse_up", "Whether the warehouse answered.", "", "", err == nil)
-	for _, j := range status.Jobs { // "job" is a label of Prometheus's own
-		g.set("job_failed", "Whether the job's last run failed.", "name", j.Name, j.Failed)
-		g.set("job_overdue", "Whether the job is overdue.", "name", j.Name, j.Overdue)
-		g.set("job_last_success_timestamp_seconds", "When the job last succeeded.", "name", j.Name, j.LastSuccess)
-		g.set("job_next_run_timestamp_seconds", "When the job is next due.", "name", j.Name, j.Next)
+	g.whole().flag("warehouse_up", "Whether the warehouse answered.", err == nil)
+	for _, j := range status.Jobs {
+		job := g.of("name", j.Name) // "job" is a label of Prometheus's own
+		job.flag("job_failed", "Whether the job's last run failed.", j.Failed)
+		job.flag("job_overdue", "Whether the job is overdue.", j.Overdue)
+		job.moment("job_last_success_timestamp_seconds", "When the job last succeeded.", j.LastSuccess)
+		job.moment("job_next_run_timestamp_seconds", "When the job is next due.", j.Next)
 		if j.LastRun != nil {
-			g.set("job_running", "Whether the job is running.", "name", j.Name, j.LastRun.Status == etl.Running)
-			g.set("job_duration_seconds", "How long the job's last run took.", "name", j.Name, j.LastRun.Seconds)
+			job.flag("job_running", "Whether the job is running.", j.LastRun.Status == etl.Running)
+			job.number("job_duration_seconds", "How long the job's last run took.", j.LastRun.Seconds)
 		}
 	}
 	for _, t := range status.Tables {
-		g.set("table_failed", "Whether the table's last load failed.", "step", t.Step, t.Status == etl.Failed)
-		g.set("table_stale", "Whether the table has missed a due load.", "step", t.Step, t.Stale)
-		g.set("table_last_success_timestamp_seconds", "When the table was last brought up to date.", "step", t.Step, t.LastSuccess)
-		g.set("table_duration_seconds", "How long the table's last load took.", "step", t.Step, t.Seconds)
+		table := g.of("step", t.Step)
+		table.flag("table_failed", "Whether the table's last load failed.", t.Status == etl.Failed)
+		table.flag("table_stale", "Whether the table has missed a due load.", t.Stale)
+		table.moment("table_last_success_timestamp_seconds", "When the table was last brought up to date.", t.LastSuccess)
+		table.number("table_duration_seconds", "How long the table's last load took.", t.Seconds)
 		if t.Rows != nil {
-			g.set("table_rows", "The table's rows; an estimate from 10,000 up.", "step", t.Step, *t.Rows)
+			table.number("table_rows", "The table's rows; an estimate from 10,000 up.", float64(*t.Rows))
 		}
 	}
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")

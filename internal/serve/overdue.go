@@ -3,6 +3,7 @@ package serve
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/sirupsen/logrus"
 
@@ -16,37 +17,47 @@ import (
 // watch announces the jobs that are overdue, once for each due time.
 func (s *Server) watch(ctx context.Context) {
 	p, _ := s.reload()
-	l, err := loader.Open(ctx, p)
+	s.presence.renew(ctx, p)
+	l, outage := loader.Open(ctx, p)
 	var jobs []loader.JobStatus
-	if err == nil {
+	if outage == nil {
 		defer l.Close()
-		jobs, err = s.statuses(ctx, l)
+		jobs, outage = s.statuses(ctx, l)
 	}
 	for name, job := range p.Config.Jobs {
 		if !job.Scheduled() || ctx.Err() != nil {
 			continue
 		}
+		confirmed := slices.ContainsFunc(jobs, func(j loader.JobStatus) bool { return j.Name == name && j.Overdue })
 		s.mu.Lock()
 		now, due := s.Clock.Now(), job.Next(s.doneTo[name])
-		overdue := now.After(due.Add(job.Grace(due))) && (err != nil || slices.ContainsFunc(jobs, func(j loader.JobStatus) bool { return j.Name == name && j.Overdue }))
+		overdue := now.After(due.Add(job.Grace(due))) && (confirmed || outage != nil)
 		send := overdue && !s.alerted[name].Equal(due)
 		if send {
 			s.alerted[name] = due
 		}
 		s.mu.Unlock()
-		if overdue && err == nil { // another instance may have been first, or this one while the warehouse was down
-			_ = l.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error {
-				first, err := etl.ClaimAlert(ctx, c, p.Config.Name, name, alert.Overdue, now, due)
-				send = send && (first || err != nil)
-				return err
-			})
+		if overdue && outage == nil {
+			first := claimOverdue(ctx, l, name, now, due)
+			send = send && first
 		}
 		if send {
 			j := &jobRun{project: p, job: job}
-			a := j.alert(alert.Overdue, nil, err)
+			a := j.alert(alert.Overdue, nil, outage)
 			a.Text += "\nit was due at " + human.Time(due)
 			s.say(logrus.ErrorLevel, "%s", a.Text)
 			j.deliver(a.Send(ctx, p))
 		}
 	}
+}
+
+// claimOverdue records the alert, which this instance may have sent while the warehouse
+// was down. It reports false if another instance is known to have been first.
+func claimOverdue(ctx context.Context, l *loader.Loader, job string, now, due time.Time) bool {
+	first := false
+	err := l.Warehouse.Pool.Do(ctx, func(c *pg.Conn) (err error) {
+		first, err = etl.ClaimAlert(ctx, c, l.Project.Config.Name, job, alert.Overdue, now, due)
+		return err
+	})
+	return first || err != nil
 }

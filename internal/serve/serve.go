@@ -18,6 +18,7 @@ import (
 	"github.com/jonboulle/clockwork"
 	"github.com/sirupsen/logrus"
 
+	"nightload/internal/alert"
 	"nightload/internal/human"
 	"nightload/internal/loader"
 	"nightload/internal/project"
@@ -35,8 +36,9 @@ type Server struct {
 	// Polled, if set, is called whenever the server has found nothing more to do.
 	Polled func(at time.Time)
 
-	alarms gocron.Scheduler
-	wake   chan struct{}
+	alarms   gocron.Scheduler
+	wake     chan struct{}
+	presence presence
 
 	mu         sync.Mutex
 	project    *project.Project // the last whose config could be read, without its steps
@@ -54,7 +56,10 @@ func (s *Server) Start() (*project.Project, error) {
 		return nil, err
 	}
 	s.wake = make(chan struct{}, 1)
-	s.timetables, s.doneTo, s.alerted, s.trouble = map[string]string{}, map[string]time.Time{}, map[string]time.Time{}, map[string]string{}
+	s.timetables = map[string]string{}
+	s.doneTo = map[string]time.Time{}
+	s.alerted = map[string]time.Time{}
+	s.trouble = map[string]string{}
 	if s.alarms, err = gocron.NewScheduler(gocron.WithClock(s.Clock)); err != nil {
 		return nil, err
 	}
@@ -72,10 +77,15 @@ func (s *Server) Run(ctx context.Context) error {
 		time.AfterFunc(grace, func() { abort(errors.New("the service was stopped")) })
 	})()
 	// The watch goes on while a job runs, so that one that hangs is noticed.
-	_, err := s.alarms.NewJob(gocron.DurationJob(pollEvery), gocron.NewTask(func() { s.watch(ctx); s.Wake() }), gocron.WithSingletonMode(gocron.LimitModeReschedule))
+	poll := gocron.NewTask(func() {
+		s.watch(ctx)
+		s.Wake()
+	})
+	_, err := s.alarms.NewJob(gocron.DurationJob(pollEvery), poll, gocron.WithSingletonMode(gocron.LimitModeReschedule))
 	if err != nil {
 		return err
 	}
+	defer s.presence.end()
 	s.watch(ctx)
 	s.alarms.Start()
 	for ctx.Err() == nil {
@@ -126,7 +136,8 @@ func (s *Server) readConfig() (*project.Project, error) {
 // reload reads the config again. If it is broken, the last good one is returned with the fault.
 func (s *Server) reload() (*project.Project, error) {
 	p, err := s.readConfig()
-	if s.complain("config", err); err == nil {
+	s.complain("config", err)
+	if err == nil {
 		s.adopt(p)
 	}
 	return s.current(), err
@@ -140,8 +151,11 @@ func (d dueTimes) Next(last time.Time) time.Time                   { return d.jo
 
 func (s *Server) adopt(p *project.Project) {
 	var news []string
+	warning := alert.Warning(p)
 	s.mu.Lock()
 	s.project = p
+	warned := s.trouble["alerts"] == warning
+	s.trouble["alerts"] = warning
 	for name, timetable := range s.timetables {
 		if job := p.Config.Jobs[name]; job == nil || job.Timetable() != timetable {
 			s.alarms.RemoveByTags(name)
@@ -149,16 +163,22 @@ func (s *Server) adopt(p *project.Project) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Config.Jobs)) {
-		if job := p.Config.Jobs[name]; s.timetables[name] == "" && job.Scheduled() {
-			s.timetables[name], s.doneTo[name] = job.Timetable(), s.Clock.Now()
-			// Should this fail, the next poll still finds the job due.
-			_, _ = s.alarms.NewJob(gocron.CronJob(job.Schedule, true), gocron.NewTask(s.Wake), gocron.WithTags(name), gocron.WithCronImplementation(dueTimes{job}))
-			news = append(news, fmt.Sprintf("job %s is scheduled for %s", name, human.Time(job.Next(s.Clock.Now()))))
+		job := p.Config.Jobs[name]
+		if s.timetables[name] != "" || !job.Scheduled() {
+			continue
 		}
+		s.timetables[name], s.doneTo[name] = job.Timetable(), s.Clock.Now()
+		// Should this fail, the next poll still finds the job due.
+		_, _ = s.alarms.NewJob(gocron.CronJob(job.Schedule, true), gocron.NewTask(s.Wake),
+			gocron.WithTags(name), gocron.WithCronImplementation(dueTimes{job}))
+		news = append(news, fmt.Sprintf("job %s is scheduled for %s", name, human.Time(job.Next(s.Clock.Now()))))
 	}
 	s.mu.Unlock()
 	for _, line := range news {
 		s.say(logrus.InfoLevel, "%s", line)
+	}
+	if warning != "" && !warned {
+		s.say(logrus.WarnLevel, "%s", warning)
 	}
 }
 
@@ -178,9 +198,11 @@ func (s *Server) complain(topic string, err error) {
 	before := s.trouble[topic]
 	s.trouble[topic] = text
 	s.mu.Unlock()
-	if text != before && err != nil {
+	switch {
+	case text == before:
+	case err != nil:
 		s.say(logrus.ErrorLevel, "%s", text)
-	} else if text != before {
+	default:
 		s.say(logrus.InfoLevel, "the %s is in order again", topic)
 	}
 }

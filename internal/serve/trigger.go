@@ -14,9 +14,17 @@ import (
 	"nightload/internal/project"
 )
 
+// queuedRun is the answer to a request for a run.
+type queuedRun struct {
+	Job    string         `json:"job"`
+	Params project.Params `json:"params"`
+	Status string         `json:"status"`
+}
+
 func (s *Server) trigger(w http.ResponseWriter, r *http.Request) {
 	p, _ := s.reload()
-	if token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); !matches(token, p.Config.Serve.Token) {
+	token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+	if !matches(token, p.Config.Serve.Token) {
 		http.Error(w, "this needs the header Authorization: Bearer TOKEN, with the token set under [serve]", http.StatusUnauthorized)
 		return
 	}
@@ -53,7 +61,7 @@ func (s *Server) trigger(w http.ResponseWriter, r *http.Request) {
 		s.Wake()
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(http.StatusAccepted)
-		_ = json.NewEncoder(w).Encode(map[string]any{"job": job.Name, "params": params, "status": "queued"})
+		_ = json.NewEncoder(w).Encode(queuedRun{Job: job.Name, Params: params, Status: "queued"})
 	}
 }
 

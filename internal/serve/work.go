@@ -80,7 +80,7 @@ func (s *Server) work(ctx, working context.Context) (ran bool, err error) {
 	}
 	defer lock.Release()
 	p, fault := s.reload() // the wait may have been long
-	if p.Config.Name != l.Project.Config.Name || p.Config.Warehouse != l.Project.Config.Warehouse {
+	if !sameWarehouse(p, l.Project) {
 		return true, nil
 	}
 	l.Project = p
@@ -106,7 +106,8 @@ func (s *Server) work(ctx, working context.Context) (ran bool, err error) {
 		err = l.Warehouse.Pool.Do(working, func(c *pg.Conn) error { return request.Done(working, c, p.Config.Name) })
 	}
 	lock.Release()
-	if s.Say(fmt.Sprintf("job %s %s: run %d, %.2fs", name, summary.Status, summary.ID, summary.Seconds)); summary.Status == etl.Failed {
+	s.Say(fmt.Sprintf("job %s %s: run %d, %.2fs", name, summary.Status, summary.ID, summary.Seconds))
+	if summary.Status == etl.Failed {
 		s.Say(j.alert(alert.Failure, summary, cause).Text)
 	}
 	j.announce(working, l, summary, cause)
