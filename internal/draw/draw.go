@@ -54,24 +54,41 @@ func (p *Picture) Text() string {
 	return b.String()
 }
 
-func (p *Picture) list(head, node, edge, foot string, escape *strings.Replacer) string {
+// notation is a language for graphs. node takes a step's number and name, and edge two numbers.
+type notation struct {
+	head, node, edge, foot string
+	escape                 *strings.Replacer
+}
+
+func (p *Picture) write(n notation) string {
 	var b strings.Builder
-	b.WriteString(head)
+	b.WriteString(n.head)
 	for i, s := range p.Steps {
-		fmt.Fprintf(&b, node, i, escape.Replace(s.Name))
-		for _, n := range p.needs[i] {
-			fmt.Fprintf(&b, edge, n, i)
+		fmt.Fprintf(&b, n.node, i, n.escape.Replace(s.Name))
+		for _, need := range p.needs[i] {
+			fmt.Fprintf(&b, n.edge, need, i)
 		}
 	}
-	return b.String() + foot
+	return b.String() + n.foot
 }
 
 // Mermaid is a flowchart.
 func (p *Picture) Mermaid() string {
-	return p.list("flowchart LR\n", "    s%d[\"%s\"]\n", "    s%d --> s%d\n", "", strings.NewReplacer("#", "#35;", `"`, "#34;", "<", "#60;", ">", "#62;", "&", "#38;", "`", "#96;", "\n", " "))
+	return p.write(notation{
+		head:   "flowchart LR\n",
+		node:   "    s%d[\"%s\"]\n",
+		edge:   "    s%d --> s%d\n",
+		escape: strings.NewReplacer("#", "#35;", `"`, "#34;", "<", "#60;", ">", "#62;", "&", "#38;", "`", "#96;", "\n", " "),
+	})
 }
 
 // DOT is for Graphviz.
 func (p *Picture) DOT() string {
-	return p.list("digraph steps {\n    rankdir=LR;\n    node [shape=box, style=rounded];\n", "    s%d [label=\"%s\"];\n", "    s%d -> s%d;\n", "}\n", strings.NewReplacer(`\`, `\\`, `"`, `\"`))
+	return p.write(notation{
+		head:   "digraph steps {\n    rankdir=LR;\n    node [shape=box, style=rounded];\n",
+		node:   "    s%d [label=\"%s\"];\n",
+		edge:   "    s%d -> s%d;\n",
+		foot:   "}\n",
+		escape: strings.NewReplacer(`\`, `\\`, `"`, `\"`),
+	})
 }

@@ -28,33 +28,50 @@ const oldestMajor = 15
 func findBin(folder string, major int) (string, error) {
 	dirs := []string{cmp.Or(folder, os.Getenv(BinVariable))}
 	if dirs[0] == "" {
-		dirs = nil
-		if path, err := exec.LookPath("postgres"); err == nil {
-			if path, err = filepath.EvalSymlinks(path); err == nil {
-				dirs = append(dirs, filepath.Dir(path))
-			}
-		}
-		for _, pattern := range installed {
-			found, _ := filepath.Glob(pattern)
-			dirs = append(dirs, found...)
-		}
+		dirs = searchDirs()
 	}
 	best, newest := "", oldestMajor-1
-	for _, dir := range slices.Compact(dirs) {
-		out, _ := exec.Command(filepath.Join(dir, "postgres"), "--version").Output()
-		if m := majorVersion.FindSubmatch(out); m != nil {
-			if v, _ := strconv.Atoi(string(m[1])); v > newest && (major == 0 || v == major) {
-				best, newest = dir, v
-			}
+	for _, dir := range dirs {
+		found := majorIn(dir)
+		if found > newest && (major == 0 || found == major) {
+			best, newest = dir, found
 		}
 	}
 	switch {
 	case best != "":
 		return best, nil
 	case major != 0:
-		return "", fmt.Errorf("the embedded databases were made by PostgreSQL %d, which is not installed: install it, or set %s to its bin folder (the data is untouched)", major, BinVariable)
+		return "", fmt.Errorf("the embedded databases were made by PostgreSQL %d, which is not installed: "+
+			"install it, or set %s to its bin folder (the data is untouched)", major, BinVariable)
 	}
-	return "", errors.New(`embedded databases need PostgreSQL 15 or later: run "apt-get install postgresql" or "brew install postgresql@17", or set ` + BinVariable + " to its bin folder")
+	return "", errors.New(`embedded databases need PostgreSQL 15 or later: ` +
+		`run "apt-get install postgresql" or "brew install postgresql@17", or set ` + BinVariable + " to its bin folder")
+}
+
+// searchDirs are the folder of the postgres on the PATH, and those of the usual packages.
+func searchDirs() []string {
+	var dirs []string
+	if path, err := exec.LookPath("postgres"); err == nil {
+		if path, err = filepath.EvalSymlinks(path); err == nil {
+			dirs = append(dirs, filepath.Dir(path))
+		}
+	}
+	for _, pattern := range installed {
+		found, _ := filepath.Glob(pattern)
+		dirs = append(dirs, found...)
+	}
+	return slices.Compact(dirs)
+}
+
+// majorIn is the major version of the server in a folder, or 0 if there is none.
+func majorIn(dir string) int {
+	out, _ := exec.Command(filepath.Join(dir, "postgres"), "--version").Output()
+	m := majorVersion.FindSubmatch(out)
+	if m == nil {
+		return 0
+	}
+	major, _ := strconv.Atoi(string(m[1]))
+	return major
 }
 
 // Program finds one of PostgreSQL's client programs, such as psql.

@@ -35,7 +35,8 @@ func Steps(ctx context.Context, c *pg.Conn, runID int64) ([]StepRecord, error) {
 // LastJobRun is a job's latest load with one of the statuses, if any are given. It is nil if there is none.
 func LastJobRun(ctx context.Context, c *pg.Conn, project, job string, statuses ...Status) (*RunRecord, error) {
 	id, err := pg.Value[int64](ctx, c, `SELECT coalesce(max(run_id), 0) FROM (SELECT run_id FROM etl.run_log
-		WHERE project = $1 AND job = $2 AND kind = 'run' AND ($3::text[] IS NULL OR status = ANY ($3)) ORDER BY run_id DESC LIMIT 1) r`, project, job, statuses)
+		WHERE project = $1 AND job = $2 AND kind = 'run' AND ($3::text[] IS NULL OR status = ANY ($3))
+		ORDER BY run_id DESC LIMIT 1) r`, project, job, statuses)
 	if err != nil || id == 0 {
 		return nil, err
 	}
@@ -68,13 +69,18 @@ func Histories(ctx context.Context, c *pg.Conn, project string, steps []string) 
 		AND (SELECT project = $1 AND kind IN ('run', 'repair') FROM etl.run_log WHERE run_id = s.run_id)`
 	return pg.Structs[StepHistory](ctx, c, `
 		WITH dead AS MATERIALIZED (SELECT run_id FROM etl.run_log r WHERE project = $1 AND `+deadSQL+`)
-		SELECT n.step, CASE WHEN last.detail ? 'blocked_by' THEN 'failed' WHEN last.status = 'running' AND last.run_id IN (TABLE dead) THEN 'interrupted' ELSE last.status END,
+		SELECT n.step,
+			CASE WHEN last.detail ? 'blocked_by' THEN 'failed'
+				WHEN last.status = 'running' AND last.run_id IN (TABLE dead) THEN 'interrupted' ELSE last.status END,
 			coalesce(last.error, (last.detail->>'blocked_by') || ' failed', ''),
 			(SELECT finished_at `+loads+` AND status IN ('ok', 'skipped') AND NOT detail ? 'blocked_by' ORDER BY run_id DESC LIMIT 1),
-			coalesce(times[1], 0), coalesce((SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY t) FROM unnest(times[2:]) t), times[1], 0), cardinality(times)
+			coalesce(times[1], 0),
+			coalesce((SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY t) FROM unnest(times[2:]) t), times[1], 0),
+			cardinality(times)
 		FROM unnest($2::text[]) n(step),
 		LATERAL (SELECT run_id, status, error, detail `+loads+` ORDER BY run_id DESC LIMIT 1) last,
-		LATERAL (SELECT ARRAY(SELECT extract(epoch FROM duration)::float8 FROM (SELECT status, duration `+loads+` ORDER BY run_id DESC LIMIT 20) s WHERE status = 'ok') OFFSET 0) t(times)`,
+		LATERAL (SELECT ARRAY(SELECT extract(epoch FROM duration)::float8
+			FROM (SELECT status, duration `+loads+` ORDER BY run_id DESC LIMIT 20) s WHERE status = 'ok') OFFSET 0) t(times)`,
 		project, steps)
 }
 

@@ -29,7 +29,8 @@ func Jobs(ctx context.Context, c *pg.Conn, project string) (map[string]Job, erro
 // EnrolJob makes a job due from the given time on, if it is new or its timetable has changed.
 func EnrolJob(ctx context.Context, c *pg.Conn, name string, job *project.Job, from time.Time) error {
 	return c.Exec(ctx, `INSERT INTO etl.job AS j (project, job, timetable, done_to) VALUES ($1, $2, $3, $4)
-		ON CONFLICT (project, job) DO UPDATE SET timetable = $3, done_to = greatest(j.done_to, $4) WHERE j.timetable <> $3`, name, job.Name, job.Timetable(), from)
+		ON CONFLICT (project, job) DO UPDATE SET timetable = $3, done_to = greatest(j.done_to, $4) WHERE j.timetable <> $3`,
+		name, job.Name, job.Timetable(), from)
 }
 
 // FinishJob records that a run which started at the given time has done all that was due by then.
@@ -55,17 +56,20 @@ type JobRequest struct {
 
 // RequestJob queues a run, unless the same one is waiting. It reports false when the queue is full.
 func RequestJob(ctx context.Context, c *pg.Conn, name, job string, params project.Params) (bool, error) {
-	n, err := c.Count(ctx, `INSERT INTO etl.job_request SELECT $1, $2, $3, clock_timestamp() WHERE (SELECT count(*) FROM etl.job_request WHERE project = $1) < 1000
+	n, err := c.Count(ctx, `INSERT INTO etl.job_request SELECT $1, $2, $3, clock_timestamp()
+		WHERE (SELECT count(*) FROM etl.job_request WHERE project = $1) < 1000
 		ON CONFLICT (project, job, params) DO UPDATE SET requested_at = excluded.requested_at`, name, job, params)
 	return n > 0, err
 }
 
 // JobRequests lists the queue, oldest first.
 func JobRequests(ctx context.Context, c *pg.Conn, project string) ([]JobRequest, error) {
-	return pg.Structs[JobRequest](ctx, c, "SELECT job, params, requested_at FROM etl.job_request WHERE project = $1 ORDER BY requested_at", project)
+	return pg.Structs[JobRequest](ctx, c,
+		"SELECT job, params, requested_at FROM etl.job_request WHERE project = $1 ORDER BY requested_at", project)
 }
 
 // Done takes the request off the queue, unless it was made again in the meantime.
 func (r JobRequest) Done(ctx context.Context, c *pg.Conn, project string) error {
-	return c.Exec(ctx, "DELETE FROM etl.job_request WHERE project = $1 AND job = $2 AND params = $3 AND requested_at = $4", project, r.Job, r.Params, r.At)
+	return c.Exec(ctx, "DELETE FROM etl.job_request WHERE project = $1 AND job = $2 AND params = $3 AND requested_at = $4",
+		project, r.Job, r.Params, r.At)
 }

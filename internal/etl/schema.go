@@ -29,7 +29,8 @@ func Version(ctx context.Context, c *pg.Conn) (int64, error) {
 		return 0, nil
 	}
 	if found > version {
-		return 0, fmt.Errorf("the warehouse's etl schema is version %d, and this nightload knows only up to %d: upgrade nightload", found, version)
+		return 0, fmt.Errorf("the warehouse's etl schema is version %d, and this nightload knows only up to %d: upgrade nightload",
+			found, version)
 	}
 	return found, err
 }

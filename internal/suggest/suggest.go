@@ -17,8 +17,9 @@ func Hint(typed string, known []string) string {
 		if max(len(typed)-len(name), len(name)-len(typed)) >= limit {
 			continue
 		}
-		if d := levenshtein.ComputeDistance(strings.ToLower(typed), strings.ToLower(name)); d < limit && d < len(typed) {
-			best, limit = name, d
+		distance := levenshtein.ComputeDistance(strings.ToLower(typed), strings.ToLower(name))
+		if distance < limit && distance < len(typed) {
+			best, limit = name, distance
 		}
 	}
 	if best == "" {
@@ -29,7 +30,8 @@ func Hint(typed string, known []string) string {
 
 // OrList is Hint, falling back to the list of known names.
 func OrList(typed string, known []string) string {
-	if hint := Hint(typed, known); hint != "" || len(known) == 0 || len(known) > 30 {
+	hint := Hint(typed, known)
+	if hint != "" || len(known) == 0 || len(known) > 30 {
 		return hint
 	}
 	return " (known: " + strings.Join(slices.Sorted(slices.Values(known)), ", ") + ")"

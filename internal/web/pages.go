@@ -36,6 +36,12 @@ type tile struct {
 	Count        int
 }
 
+// By the class of a table's state: the tile that counts it, and how near the top it is listed.
+var (
+	tileOf  = map[string]int{"running": 1, "stale": 2, "slow": 2, "failed": 3, "interrupted": 3, "never": 4}
+	urgency = map[string]int{"running": 1, "stale": 2, "slow": 2, "failed": 3, "interrupted": 3}
+)
+
 // bar is a step on a run's timeline, in percent.
 type bar struct {
 	etl.StepRecord
@@ -44,7 +50,8 @@ type bar struct {
 
 func readRuns(r *http.Request, l *loader.Loader, p *page, id int64, limit int) error {
 	return l.Warehouse.Pool.Do(r.Context(), func(c *pg.Conn) (err error) {
-		if p.Runs, err = etl.Runs(r.Context(), c, p.Project, id, limit); pg.Code(err) == pg.UndefinedTable {
+		p.Runs, err = etl.Runs(r.Context(), c, p.Project, id, limit)
+		if pg.Code(err) == pg.UndefinedTable {
 			return nil
 		}
 		p.Live = slices.ContainsFunc(p.Runs, func(run etl.RunRecord) bool { return run.Status == etl.Running })
@@ -57,16 +64,21 @@ func (s Site) overview(r *http.Request, l *loader.Loader, p *page) (err error) {
 		return err
 	}
 	states := map[string]string{}
-	p.Tiles = []tile{{Label: "up to date", Class: "ok"}, {Label: "running", Class: "running"}, {Label: "stale or slow", Class: "stale"}, {Label: "failed", Class: "failed"}, {Label: "never loaded", Class: "never"}}
-	rank := map[string]int{"running": 1, "stale": 2, "slow": 2, "failed": 3, "interrupted": 3, "never": 4}
+	p.Tiles = []tile{
+		{Label: "up to date", Class: "ok"},
+		{Label: "running", Class: "running"},
+		{Label: "stale or slow", Class: "stale"},
+		{Label: "failed", Class: "failed"},
+		{Label: "never loaded", Class: "never"},
+	}
 	for _, t := range p.Status.Tables {
 		states[t.Step] = t.State()
-		p.Tiles[rank[class(t.State())]].Count++
+		p.Tiles[tileOf[class(t.State())]].Count++
 	}
 	for name, t := range p.Status.Others {
 		states[name] = t.State()
 	}
-	slices.SortStableFunc(p.Status.Tables, func(a, b loader.TableStatus) int { return rank[class(b.State())]%4 - rank[class(a.State())]%4 })
+	slices.SortStableFunc(p.Status.Tables, func(a, b loader.TableStatus) int { return urgency[class(b.State())] - urgency[class(a.State())] })
 	if graph, err := l.Project.Graph(project.Links{}); err != nil {
 		p.Problem = err.Error()
 	} else {
@@ -99,7 +111,8 @@ func run(r *http.Request, l *loader.Loader, p *page) error {
 	}
 	if err := readRuns(r, l, p, id, 1); err != nil {
 		return err
-	} else if len(p.Runs) == 0 {
+	}
+	if len(p.Runs) == 0 {
 		return errNotFound
 	}
 	p.Run, p.Title = &p.Runs[0], "Run "+r.PathValue("run")
@@ -119,21 +132,24 @@ func run(r *http.Request, l *loader.Loader, p *page) error {
 func step(r *http.Request, l *loader.Loader, p *page) error {
 	p.Title, p.Step = r.PathValue("step"), l.Project.Step(r.PathValue("step"))
 	err := l.Warehouse.Pool.Do(r.Context(), func(c *pg.Conn) (err error) {
-		if p.Loads, err = etl.StepRuns(r.Context(), c, p.Project, p.Title, 366); pg.Code(err) == pg.UndefinedTable {
+		p.Loads, err = etl.StepRuns(r.Context(), c, p.Project, p.Title, 366)
+		if pg.Code(err) == pg.UndefinedTable {
 			return nil
 		}
 		return err
 	})
 	if err != nil {
 		return err
-	} else if p.Step == nil && len(p.Loads) == 0 {
+	}
+	if p.Step == nil && len(p.Loads) == 0 {
 		return errNotFound
 	}
 	if len(p.Loads) > 0 {
 		p.Live = p.Loads[0].Status == etl.Running
 		p.Charts = []chart{
 			newChart("Duration", p.Loads, func(s etl.StepRecord) float64 { return s.Seconds }, human.Seconds),
-			newChart("Rows written", p.Loads, func(s etl.StepRecord) float64 { return float64(s.Written) }, func(v float64) string { return human.Count(int64(v)) }),
+			newChart("Rows written", p.Loads, func(s etl.StepRecord) float64 { return float64(s.Written) },
+				func(v float64) string { return human.Count(int64(v)) }),
 		}
 		p.Loads = p.Loads[:min(len(p.Loads), 15)]
 	}

@@ -26,7 +26,10 @@ var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"count": human.Count, "seconds": human.Seconds, "stepLink": stepLink, "class": class,
 		"when": human.Time,
-		"json": func(v any) string { text, _ := json.MarshalIndent(v, "", "  "); return string(text) },
+		"json": func(v any) string {
+			text, _ := json.MarshalIndent(v, "", "  ")
+			return string(text)
+		},
 	}).ParseFS(files, "pages.html"))
 })
 
@@ -45,6 +48,8 @@ type Site struct {
 	Read func(ctx context.Context, withSteps bool, fn func(*loader.Loader) error) error
 	Now  func() time.Time
 }
+
+const contentPolicy = "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; frame-ancestors 'none'"
 
 var errNotFound = errors.New("there is no such page")
 
@@ -66,9 +71,11 @@ func (s Site) handler(name string, withSteps bool, fill func(*http.Request, *loa
 			return fill(r, l, p)
 		})
 		if err != nil {
-			if name, p.Problem, status = "problem", err.Error(), http.StatusServiceUnavailable; errors.Is(err, errNotFound) {
-				status = http.StatusNotFound
-			}
+			name, status = "problem", http.StatusServiceUnavailable
+			p.Problem = err.Error()
+		}
+		if errors.Is(err, errNotFound) {
+			status = http.StatusNotFound
 		}
 		var body bytes.Buffer
 		if err := templates().ExecuteTemplate(&body, name, p); err != nil {
@@ -76,7 +83,7 @@ func (s Site) handler(name string, withSteps bool, fill func(*http.Request, *loa
 			return
 		}
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src data:; frame-ancestors 'none'")
+		w.Header().Set("Content-Security-Policy", contentPolicy)
 		w.Header().Set("Cache-Control", "no-store")
 		w.WriteHeader(status)
 		_, _ = body.WriteTo(w)
