@@ -116,7 +116,8 @@ func (r *Run) Log(ctx context.Context, s StepRecord) error {
 			$6, $7, $8, coalesce($9, '{}'::jsonb), nullif($10, '')
 		FROM set_config('synchronous_commit', 'off', true)
 		ON CONFLICT (run_id, step) DO UPDATE SET (status, finished_at, rows_read, rows_deleted, rows_written, detail, error) =
-			(excluded.status, excluded.finished_at, excluded.rows_read, excluded.rows_deleted, excluded.rows_written, excluded.detail, excluded.error)`,
+			(excluded.status, excluded.finished_at, excluded.rows_read, excluded.rows_deleted, excluded.rows_written,
+				excluded.detail, excluded.error)`,
 		r.ID, s.Step, string(s.Status), s.StartedAt, s.Seconds, s.Read, s.Deleted, s.Written, s.Detail, storable(s.Error))
 }
 
@@ -129,7 +130,8 @@ func (r *Run) Reject(ctx context.Context, c *pg.Conn, step string, rejects []sou
 		rejects[i].Text, rejects[i].Error = storable(rejects[i].Text), storable(rejects[i].Error)
 	}
 	return c.Exec(ctx, `INSERT INTO etl.rejects SELECT $1, $2, "File", "Line", nullif("Column", ''), "Error", "Text"
-		FROM jsonb_to_recordset($3) r("File" text, "Line" bigint, "Column" text, "Error" text, "Text" text) ON CONFLICT DO NOTHING`, r.ID, step, rejects)
+		FROM jsonb_to_recordset($3) r("File" text, "Line" bigint, "Column" text, "Error" text, "Text" text)
+		ON CONFLICT DO NOTHING`, r.ID, step, rejects)
 }
 
 // Finish writes the run's outcome.

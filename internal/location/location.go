@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"os"
 	"strings"
-	"time"
 
 	"nightload/internal/pg"
 	"nightload/internal/project"
@@ -28,9 +27,6 @@ type Location interface {
 	Close()
 }
 
-// stallTimeout is how long a server may stay silent.
-const stallTimeout = 2 * time.Minute
-
 // New makes the location of a source.
 func New(p *project.Project, config *project.Source) (Location, error) {
 	if strings.HasPrefix(config.URL, "file:") {
@@ -47,9 +43,9 @@ func New(p *project.Project, config *project.Source) (Location, error) {
 		return nil, errors.New("the url cannot hold a password: S3 takes AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and SFTP a key")
 	}
 	if u.Scheme == "s3" {
-		return newBucket(u, p.Env, stallTimeout)
+		return newBucket(u, p.Env, config.StallTimeout.Duration)
 	}
-	return &remote{url: u, project: p, config: config, stallTimeout: stallTimeout}, nil
+	return &remote{url: u, project: p, config: config}, nil
 }
 
 // LocalPath is the path in file:PATH or sqlite:PATH.

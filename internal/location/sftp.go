@@ -23,10 +23,9 @@ import (
 
 // remote is a folder on an SFTP server.
 type remote struct {
-	url          *url.URL
-	project      *project.Project
-	config       *project.Source
-	stallTimeout time.Duration
+	url     *url.URL
+	project *project.Project
+	config  *project.Source
 
 	mu      sync.Mutex
 	current *session

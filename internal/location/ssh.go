@@ -49,7 +49,7 @@ func (r *remote) dial(ctx context.Context) (*session, error) {
 	if rest, inHome := strings.CutPrefix(s.root, "/~"); inHome {
 		s.root = "." + rest
 	}
-	s.watchdog = &watchdog{limit: r.stallTimeout, abort: s.close}
+	s.watchdog = &watchdog{limit: r.config.StallTimeout.Duration, abort: s.close}
 	config := &ssh.ClientConfig{
 		User: name, Auth: []ssh.AuthMethod{ssh.PublicKeys(signers...)},
 		HostKeyCallback: known.check, HostKeyAlgorithms: known.algorithms(),

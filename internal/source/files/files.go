@@ -45,16 +45,34 @@ func (s *Source) Extract(ctx context.Context, req source.Request, w io.Writer) (
 	}
 	defer body.Close()
 	digest := sha256.New()
-	hashed := io.TeeReader(body, digest)
+	transfer := &transfer{Reader: body}
+	hashed := io.TeeReader(transfer, digest)
 	in := input{name: file.Name, body: hashed, again: func() (io.ReadCloser, error) { return s.Location.Open(ctx, file.Name) }}
 	in.format, in.compression = req.Shape.Step.FormatOf(file.Name)
 	out, err := in.load(ctx, req, w)
 	if err == nil && req.Limit == 0 {
 		_, err = io.Copy(io.Discard, hashed)
 	}
+	if transfer.failure != nil {
+		err = fmt.Errorf("%s: %w", file.Name, transfer.failure)
+	}
 	file.Digest = hex.EncodeToString(digest.Sum(nil))
 	out.Files = []source.File{file}
 	return out, err
+}
+
+// transfer remembers a failure to fetch a file, which the reader of its format would take for damage in it.
+type transfer struct {
+	io.Reader
+	failure error
+}
+
+func (t *transfer) Read(p []byte) (int, error) {
+	n, err := t.Reader.Read(p)
+	if err != nil && err != io.EOF { // a wrapped EOF is a lost connection
+		t.failure = err
+	}
+	return n, err
 }
 
 // Digest hashes a file's content.
