@@ -86,7 +86,7 @@ func TestSQLiteCatalogChanges(t *testing.T) {
 	w := db.world(t, oneTable)
 	const create = "CREATE TABLE base (id integer PRIMARY KEY, v int); INSERT INTO base VALUES (1, %d), (2, 2);"
 	const view = "CREATE VIEW t AS SELECT id, CAST(-v AS int) AS v FROM base"
-	db.do(fmt.Sprintf(create, 1) + "CREATE VIEW t AS SELECT * FROM base")
+	db.do(fmt.Sprintf(create, 1) + "CREATE VIEW t AS SELECT id, CAST(v AS int) AS v FROM base")
 	w.run("run")
 	db.do("DROP VIEW t; " + view)
 	w.readsInFullOnce("-1; -2")
@@ -114,6 +114,20 @@ func walDatabase(t *testing.T) (db otherDB, dir string) {
 	db.SetMaxIdleConns(0)
 	db.do("PRAGMA journal_mode = WAL; CREATE TABLE t (id integer PRIMARY KEY, v int); INSERT INTO t VALUES (1, 1)")
 	return db, dir
+}
+
+// A -wal file that was copied without its -shm file holds rows too.
+func TestSQLiteWALWithoutIndex(t *testing.T) {
+	t.Parallel()
+	db, dir := walDatabase(t)
+	db.SetMaxIdleConns(1)
+	db.do("INSERT INTO t (v) VALUES (2)")
+	copied := t.TempDir()
+	command(t, "cp", dir+"/app.db", dir+"/app.db-wal", copied)
+	db.url = "sqlite:" + copied + "/app.db"
+	w := db.world(t, oneTable)
+	w.run("run")
+	w.want("SELECT v FROM dwh.t ORDER BY id", "1; 2")
 }
 
 func TestSQLiteWAL(t *testing.T) {

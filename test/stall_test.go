@@ -3,6 +3,7 @@ package test
 import (
 	"fmt"
 	"net"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -62,7 +63,7 @@ func (r *relay) pass(number int64, from, to net.Conn) {
 type stallable struct {
 	shut, open func()
 	waiting    func() bool
-	// freeze sends a signal to the process that runs the query.
+	// freeze sends a signal to the process that runs the query. It is nil where a stopped one cannot be told from a busy one.
 	freeze func(syscall.Signal)
 }
 
@@ -95,6 +96,9 @@ func checkStalls(w *world, link *relay, s stallable) {
 	s.open()
 	recovers(p)
 
+	if s.freeze == nil {
+		return
+	}
 	// The process is stopped.
 	p = start()
 	s.freeze(syscall.SIGSTOP)
@@ -112,15 +116,18 @@ func TestSourceStalls(t *testing.T) {
 	w := newWorld(t, "-- sql/staging/t.sql --\nSELECT 1 AS id WHERE pg_advisory_xact_lock_shared(1) IS NOT NULL", own, shared)
 	w.useSource(fmt.Sprintf("url = 'postgres://reader@%s/%s?sslmode=disable'\nstall_timeout = '1s'", link.address, w.source.name))
 	var backend int
-	checkStalls(w, link, stallable{
+	s := stallable{
 		shut: func() { w.open("gate", w.source.as("postgres"), "SELECT pg_advisory_xact_lock(1)") },
 		open: func() { w.end("gate") },
 		waiting: func() bool {
 			backend, _ = strconv.Atoi(w.src("SELECT pid FROM pg_stat_activity WHERE wait_event = 'advisory'"))
 			return backend > 0
 		},
-		freeze: func(signal syscall.Signal) { _ = syscall.Kill(backend, signal) },
-	})
+	}
+	if runtime.GOOS == "linux" {
+		s.freeze = func(signal syscall.Signal) { _ = syscall.Kill(backend, signal) }
+	}
+	checkStalls(w, link, s)
 }
 
 func TestProgramStalls(t *testing.T) {
@@ -131,7 +138,11 @@ func TestProgramStalls(t *testing.T) {
 	w.says(1, "it has stalled: for 2s it printed nothing", "run")
 
 	// One that reports progress or computes may take longer than the timeout.
-	for _, busy := range []string{"echo . >&2; sleep 0.1", ":"} {
+	ways := []string{"echo . >&2; sleep 0.1"}
+	if runtime.GOOS == "linux" {
+		ways = append(ways, ":")
+	}
+	for _, busy := range ways {
 		w.write("program", "while [ $SECONDS -lt 4 ]; do "+busy+"; done; echo id; echo 1")
 		w.run("run")
 		w.want("TABLE staging.t", "1")

@@ -122,7 +122,7 @@ func (t *target) whyWhole(shape *source.Shape, versions map[string]string) (why 
 		return "the source database, table or cursor is another one", true
 	case shape.FullRead != "":
 		return shape.FullRead, true
-	case differs(state.Inputs[sourceRevision], shape.Revision):
+	case differs(state.Inputs[sourceRevision], shape.Revision) && !t.edited(): // an edit changes which objects count
 		return "a table, view, function or type was changed at the source", true
 	case t.edited() && t.step.OnEdit != project.Keep:
 		return "the SQL was edited, or a column's type changed", true

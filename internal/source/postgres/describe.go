@@ -54,7 +54,7 @@ func (s *Source) Describe(ctx context.Context, shape *source.Shape) error {
 	var relations []uint32
 	err = s.do(ctx, func(c *pg.Conn) error {
 		var err error
-		at, err = readServer(ctx, c)
+		at, err = s.server(ctx, c)
 		if err != nil {
 			return err
 		}

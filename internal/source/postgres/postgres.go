@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -21,8 +22,9 @@ const application = "nightload source"
 
 // Source is a PostgreSQL database.
 type Source struct {
-	pool *pg.Pool
-	wait time.Duration
+	pool  *pg.Pool
+	wait  time.Duration
+	known atomic.Pointer[server]
 
 	mu   sync.Mutex
 	view *snapshot

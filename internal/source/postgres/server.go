@@ -16,6 +16,18 @@ type server struct {
 	version  int
 }
 
+// server reads these facts once for a run.
+func (s *Source) server(ctx context.Context, c *pg.Conn) (server, error) {
+	if known := s.known.Load(); known != nil {
+		return *known, nil
+	}
+	found, err := readServer(ctx, c)
+	if err == nil {
+		s.known.Store(&found)
+	}
+	return found, err
+}
+
 // readServer calls the control functions only if it may: the server checks the privilege even in a branch that is not taken.
 func readServer(ctx context.Context, c *pg.Conn) (server, error) {
 	found, err := pg.Struct[struct {

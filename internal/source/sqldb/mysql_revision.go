@@ -42,7 +42,7 @@ func (s *mySQLSession) describeRevision(ctx context.Context, shape *source.Shape
 	replica, err := s.isReplica(ctx)
 	if replica {
 		r.parts = append(r.parts, "replica")
-		shape.HidesLateCommits("the source is a replica or read-only, so a late commit cannot be seen coming")
+		shape.HidesLateCommits("the source is a replica, read-only or a Galera node, so a late commit cannot be seen coming")
 	}
 	if r.hiddenView != "" {
 		shape.FullRead = "a change to the view " + r.hiddenView + " could not be noticed (to read only what changed, grant SHOW VIEW on it)"
@@ -172,11 +172,11 @@ func unavailable(err error) bool {
 	return ok && slices.Contains([]uint16{accessDenied, syntax, unknownTable, tableDenied, noSuchTable, privilegeNeeded}, server.Number)
 }
 
-// isReplica reports whether the rows are written on another server. Any role can see that one is read-only, and on
-// MariaDB that it replicates. To see that a writable MySQL does takes REPLICATION CLIENT.
+// isReplica reports whether rows may be written on another server. Any role can see that one is read-only or in a Galera
+// cluster, and on MariaDB that it replicates. To see that a writable MySQL does takes REPLICATION CLIENT.
 func (s *mySQLSession) isReplica(ctx context.Context) (bool, error) {
 	for _, query := range []string{
-		"SHOW GLOBAL VARIABLES WHERE variable_name IN ('read_only', 'innodb_read_only') AND value <> 'OFF'",
+		"SHOW GLOBAL VARIABLES WHERE variable_name IN ('read_only', 'innodb_read_only', 'wsrep_on') AND value <> 'OFF'",
 		"SHOW GLOBAL STATUS WHERE variable_name = 'Slaves_running' AND value <> '0'",
 		"SHOW REPLICA STATUS",
 	} {

@@ -42,37 +42,24 @@ func (e epoch) apply(column *source.Column) {
 	column.Order = "CASE typeof(%s) WHEN 'text' THEN julianday(%s) ELSE julianday(" + e.microseconds + " / 1e6, 'unixepoch') END"
 }
 
-// setEpochs finds the epoch that most of each date or time column's numbers are typical of, in one scan of a query.
-func setEpochs(ctx context.Context, c *sql.Conn, columns []source.Column, query string) error {
-	var times []*source.Column
-	var counts, anyNumber []string
-	for i, column := range columns {
-		if !isTime(column.Type) {
-			continue
-		}
-		named := strings.NewReplacer("%s", "s."+sqltext.SQLite.Ident(column.Name)).Replace
-		times = append(times, &columns[i])
-		anyNumber = append(anyNumber, named(isNumber))
-		for _, e := range epochs {
-			counts = append(counts, named("sum("+isNumber+" AND "+e.typical+")"))
-		}
+// findEpoch returns the epoch that most of a column's first numbers are typical of, among those large enough to be typical of any.
+func findEpoch(ctx context.Context, c *sql.Conn, column, query string) (epoch, error) {
+	name := "s." + sqltext.SQLite.Ident(column)
+	var counts []string
+	for _, e := range epochs {
+		counts = append(counts, "sum("+strings.ReplaceAll(e.typical, "%s", "v")+")")
 	}
-	if len(times) == 0 {
-		return nil
-	}
-	scan := fmt.Sprintf("SELECT %s FROM (%s\n) s WHERE %s", strings.Join(counts, ", "), query, strings.Join(anyNumber, " OR "))
-	rows, err := texts(ctx, c, scan)
+	sample := fmt.Sprintf("SELECT %s AS v FROM (%s\n) s WHERE %s AND %[1]s NOT BETWEEN -1e6 AND 1e6 LIMIT 1000",
+		name, query, strings.ReplaceAll(isNumber, "%s", name))
+	rows, err := texts(ctx, c, "SELECT "+strings.Join(counts, ", ")+" FROM ("+sample+")")
 	if err != nil {
-		return err
+		return epoch{}, err
 	}
-	for i, column := range times {
-		best, most := epochs[0], 1
-		for j, e := range epochs {
-			if count, _ := strconv.Atoi(rows[0][i*len(epochs)+j]); count >= most {
-				best, most = e, count
-			}
+	best, most := epochs[0], 1
+	for i, e := range epochs {
+		if count, _ := strconv.Atoi(rows[0][i]); count >= most {
+			best, most = e, count
 		}
-		best.apply(column)
 	}
-	return nil
+	return best, nil
 }

@@ -38,9 +38,17 @@ func (s *sqLiteSession) columns(ctx context.Context, step *project.Step, types [
 			staged = wallClock
 		}
 		// The plus sign changes no value, and keeps the driver from reading dates in its own way.
-		columns = append(columns, source.Column{Name: t.Name(), Type: staged, Expr: "+%s"})
+		column := source.Column{Name: t.Name(), Type: staged, Expr: "+%s"}
+		if isTime(staged) {
+			e, err := findEpoch(ctx, s.c, column.Name, query)
+			if err != nil {
+				return nil, err
+			}
+			e.apply(&column)
+		}
+		columns = append(columns, column)
 	}
-	return columns, setEpochs(ctx, s.c, columns, query)
+	return columns, nil
 }
 
 func (s *sqLiteSession) columnType(ctx context.Context, t *sql.ColumnType, query string) (string, error) {
