@@ -77,7 +77,9 @@ func (s sshServer) start(t *testing.T, options ...string) {
 	t.Helper()
 	address := "127.0.0.1:" + s.port
 	args := []string{"-D", "-e", "-f", "/dev/null", "-h", s.dir + "/host"}
-	usual := []string{"ListenAddress=" + address, "AuthorizedKeysFile=" + s.dir + "/key.pub", "StrictModes=no", "PidFile=none", "UsePAM=yes"}
+	usual := []string{
+		"ListenAddress=" + address, "AuthorizedKeysFile=" + s.dir + "/key.pub", "StrictModes=no", "PidFile=none", "UsePAM=yes",
+	}
 	for _, option := range append(usual, options...) {
 		args = append(args, "-o", option)
 	}

@@ -20,7 +20,8 @@ CREATE TABLE staging.a (id int);
 
 // useSFTP makes the project's own folder "drop" its source, over the server.
 func (w *world) useSFTP(s sshServer) {
-	w.useSource(fmt.Sprintf("url = 'sftp://127.0.0.1:%s%s/drop'\nkey = '%s/key'\nknown_hosts = '%[3]s/known_hosts'\n", s.port, w.dir, s.dir))
+	w.useSource(fmt.Sprintf("url = 'sftp://127.0.0.1:%s%s/drop'\nkey = '%s/key'\nknown_hosts = '%[3]s/known_hosts'\n",
+		s.port, w.dir, s.dir))
 }
 
 func TestSFTPExportWithoutPosixRename(t *testing.T) {
@@ -79,7 +80,8 @@ func TestSFTPAsUserWithNoName(t *testing.T) {
 	files.write("key", readFile(t, s.dir+"/key"))
 	files.write("known_hosts", readFile(t, s.dir+"/known_hosts"))
 	add := func(user string) *process {
-		files.useSource(fmt.Sprintf("url = 'sftp://%s127.0.0.1:%s%s/drop'\nkey = 'key'\nknown_hosts = 'known_hosts'", user, s.port, files.dir))
+		files.useSource(fmt.Sprintf("url = 'sftp://%s127.0.0.1:%s%s/drop'\nkey = 'key'\nknown_hosts = 'known_hosts'",
+			user, s.port, files.dir))
 		command(t, "chown", "-R", fmt.Sprint(uid), files.dir)
 		cmd := exec.Command(binary, "add", "src")
 		cmd.Dir, cmd.Env = files.dir, []string{"WH=embedded:unused"}

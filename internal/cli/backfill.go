@@ -30,7 +30,8 @@ func (a *app) backfillCommand() *cobra.Command {
 	cmd.Flags().StringVar(&g.From, "from", "", "the first `value`: a date, time or number")
 	cmd.Flags().StringVar(&g.To, "to", "", "the `value` to stop before")
 	cmd.Flags().StringVar(&g.By, "by", "", "the staging `column` that the range is of (default: the cursor)")
-	cmd.Flags().StringVar(&g.Chunk, "chunk", "", "the `size` of a chunk: 12h, 7d, 1mo or a number (default: 30d, or a twentieth of a range of numbers)")
+	cmd.Flags().StringVar(&g.Chunk, "chunk", "",
+		"the `size` of a chunk: 12h, 7d, 1mo or a number (default: 30d, or a twentieth of a range of numbers)")
 	cmd.Flags().StringVar(&zone, "timezone", "UTC", "the `zone` of times that give none")
 	for _, name := range []string{"select", "from", "to"} {
 		_ = cmd.MarkFlagRequired(name)

@@ -16,14 +16,21 @@ import (
 // withTrial reads a project as far as it can be read, and calls fn unless its servers cannot even be named.
 func (a *app) withTrial(ctx context.Context, c *call, fn func(*loader.Loader, *loader.Request) error) error {
 	p, err := project.LoadConfig(a.config)
-	if err = errors.Join(err, c.parseParams()); err != nil {
+	err = errors.Join(err, c.parseParams())
+	if err != nil {
 		return err
 	}
 	req, faults := loader.CheckFiles(p, c.Params)
-	if _, err := migrate.ReadFiles(p); fn != nil && err == nil && loader.CheckURLs(p) == nil {
+	_, unreadable := migrate.ReadFiles(p)
+	canTry := unreadable == nil && loader.CheckURLs(p) == nil
+	if fn != nil && canTry {
 		faults = errors.Join(faults, connected(ctx, p, func(l *loader.Loader) error { return fn(l, req) }))
 	}
 	return project.Invalid(faults)
+}
+
+type checkReport struct {
+	Problems []string `json:"problems"`
 }
 
 func (a *app) checkCommand() *cobra.Command {
@@ -42,7 +49,7 @@ func (a *app) checkCommand() *cobra.Command {
 			problems := splitProblems(err)
 			switch {
 			case a.json:
-				return errors.Join(err, printJSON(map[string]any{"problems": problems}))
+				return errors.Join(err, printJSON(checkReport{problems}))
 			case err == nil:
 				fmt.Println("no problems found")
 			case len(problems) > 1:
@@ -63,7 +70,9 @@ func splitProblems(err error) []string {
 		return problems
 	}
 	for line := range strings.Lines(err.Error()) {
-		if line = strings.TrimSuffix(line, "\n"); len(problems) > 0 && strings.TrimLeft(line, " \t") != line {
+		line = strings.TrimSuffix(line, "\n")
+		indented := strings.TrimLeft(line, " \t") != line
+		if indented && len(problems) > 0 {
 			problems[len(problems)-1] += "\n" + line
 		} else {
 			problems = append(problems, line)

@@ -55,15 +55,20 @@ func Main() int {
 	if err != nil && !started {
 		err = project.Invalid(fmt.Errorf("%s\nsee \"%s --help\"", strings.TrimSpace(err.Error()), cmd.CommandPath()))
 	}
-	if _, shown := errors.AsType[loader.Reported](err); err != nil && !shown {
+	_, shown := errors.AsType[loader.Reported](err)
+	if err != nil && !shown {
 		fmt.Fprintln(os.Stderr, plain(err.Error()))
 	}
 	return exitStatus(err)
 }
 
 func (a *app) commands() []*cobra.Command {
-	return []*cobra.Command{a.runCommand(), a.backfillCommand(), a.serveCommand(), a.verifyCommand(), a.statusCommand(), a.logCommand(), a.migrateCommand(), a.watermarkCommand(),
-		a.checkCommand(), a.explainCommand(), a.previewCommand(), a.drawCommand(), a.initCommand(), a.addCommand(), a.shellCommand(), a.downCommand()}
+	return []*cobra.Command{
+		a.runCommand(), a.backfillCommand(), a.serveCommand(), a.verifyCommand(),
+		a.statusCommand(), a.logCommand(), a.migrateCommand(), a.watermarkCommand(),
+		a.checkCommand(), a.explainCommand(), a.previewCommand(), a.drawCommand(),
+		a.initCommand(), a.addCommand(), a.shellCommand(), a.downCommand(),
+	}
 }
 
 func exitStatus(err error) int {
@@ -80,7 +85,8 @@ func exitStatus(err error) int {
 }
 
 func buildVersion() string {
-	if info, ok := debug.ReadBuildInfo(); version == "" && ok {
+	info, ok := debug.ReadBuildInfo()
+	if version == "" && ok {
 		return info.Main.Version
 	}
 	return version

@@ -14,11 +14,16 @@ import (
 	"nightload/internal/suggest"
 )
 
+// pictureFormats are the formats by file extension.
+var pictureFormats = map[string]string{".svg": "svg", ".dot": "dot", ".gv": "dot", ".mmd": "mermaid"}
+
 func (a *app) drawCommand() *cobra.Command {
 	var c call
 	var format, output string
 	cmd := &cobra.Command{
-		Use: "draw", Short: "Draw the order of the steps", Args: cobra.NoArgs,
+		Use:   "draw",
+		Short: "Draw the order of the steps",
+		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			p, err := project.Load(a.config)
 			if err != nil {
@@ -32,7 +37,7 @@ func (a *app) drawCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			byExtension := map[string]string{".svg": "svg", ".dot": "dot", ".gv": "dot", ".mmd": "mermaid"}[strings.ToLower(filepath.Ext(output))]
+			byExtension := pictureFormats[strings.ToLower(filepath.Ext(output))]
 			text, err := render(draw.New(graph, steps), strings.ToLower(cmp.Or(format, byExtension, "text")))
 			if err != nil || output == "" {
 				fmt.Print(plain(text))
@@ -62,5 +67,6 @@ func render(picture *draw.Picture, format string) (string, error) {
 		}
 		return picture.SVG(draw.Style, looks), nil
 	}
-	return "", project.Invalid(fmt.Errorf("--format cannot be %q%s", format, suggest.OrList(format, []string{"text", "mermaid", "dot", "svg"})))
+	hint := suggest.OrList(format, []string{"text", "mermaid", "dot", "svg"})
+	return "", project.Invalid(fmt.Errorf("--format cannot be %q%s", format, hint))
 }

@@ -14,7 +14,10 @@ func (a *app) explainCommand() *cobra.Command {
 	var c call
 	var withSQL bool
 	cmd := a.reports(&cobra.Command{
-		Use: "explain [JOB]", Short: "Show what a run would do, and why", Args: cobra.MaximumNArgs(1), ValidArgsFunction: a.completeJobs,
+		Use:               "explain [JOB]",
+		Short:             "Show what a run would do, and why",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeJobs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			c.Job = strings.Join(args, "")
 			return a.withRequest(cmd.Context(), &c, func(l *loader.Loader, req *loader.Request) error {

@@ -26,7 +26,8 @@ type call struct {
 }
 
 func (a *app) selectFlag(cmd *cobra.Command, c *call) {
-	cmd.Flags().StringArrayVarP(&c.Select, "select", "s", nil, "`steps`: dwh.orders, marts.*, tag:sales, +STEP (with what it needs) or STEP+ (with what needs it)")
+	cmd.Flags().StringArrayVarP(&c.Select, "select", "s", nil,
+		"`steps`: dwh.orders, marts.*, tag:sales, +STEP (with what it needs) or STEP+ (with what needs it)")
 	_ = cmd.RegisterFlagCompletionFunc("select", a.completeSteps)
 }
 

@@ -70,16 +70,25 @@ func (a *app) initCommand() *cobra.Command {
 // writeProject copies files into dir, or nothing if any of them is there.
 func writeProject(dir string, files fs.FS) error {
 	err := fs.WalkDir(files, ".", func(path string, entry fs.DirEntry, err error) error {
-		if _, missing := os.Lstat(filepath.Join(dir, path)); missing == nil && !entry.IsDir() {
-			return project.Invalid(fmt.Errorf("%s already exists, and init overwrites nothing: choose another folder", filepath.Join(dir, path)))
+		target := filepath.Join(dir, path)
+		if exists(target) && !entry.IsDir() {
+			return project.Invalid(fmt.Errorf("%s already exists, and init overwrites nothing: choose another folder", target))
 		}
 		return err
 	})
-	if err == nil {
-		err = os.CopyFS(dir, files)
+	if err != nil {
+		return err
 	}
-	if _, missing := os.Lstat(filepath.Join(dir, ".gitignore")); err == nil && missing != nil {
-		err = os.WriteFile(filepath.Join(dir, ".gitignore"), []byte(gitignore), 0o644)
+	if err := os.CopyFS(dir, files); err != nil {
+		return err
 	}
-	return err
+	if exists(filepath.Join(dir, ".gitignore")) {
+		return nil
+	}
+	return os.WriteFile(filepath.Join(dir, ".gitignore"), []byte(gitignore), 0o644)
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }

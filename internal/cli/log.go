@@ -28,7 +28,8 @@ func (a *app) logCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			var id int64
 			if len(args) > 0 {
-				if id, err = strconv.ParseInt(args[0], 10, 64); err != nil || id < 1 {
+				id, err = strconv.ParseInt(args[0], 10, 64)
+				if err != nil || id < 1 {
 					return project.Invalid(fmt.Errorf("%q is not a run's number", args[0]))
 				}
 			}
@@ -66,7 +67,9 @@ func (a *app) printRuns(runs []etl.RunRecord) error {
 	}
 	var rows [][]string
 	for _, r := range runs {
-		rows = append(rows, []string{fmt.Sprint(r.ID), moment(&r.StartedAt), r.Kind, r.Job, string(r.Status), human.Seconds(r.Seconds), r.Params.String()})
+		rows = append(rows, []string{
+			fmt.Sprint(r.ID), moment(&r.StartedAt), r.Kind, r.Job, string(r.Status), human.Seconds(r.Seconds), r.Params.String(),
+		})
 	}
 	printTable([]string{">RUN", "STARTED", "KIND", "JOB", "STATUS", ">TIME", "PARAMS"}, rows)
 	return nil
@@ -95,7 +98,9 @@ func (a *app) printRun(ctx context.Context, c *pg.Conn, run etl.RunRecord) error
 				note = text
 			}
 		}
-		rows = append(rows, []string{s.Step, string(s.Status), human.Seconds(s.Seconds), human.Count(s.Read), human.Count(s.Deleted), human.Count(s.Written), note})
+		rows = append(rows, []string{
+			s.Step, string(s.Status), human.Seconds(s.Seconds), human.Count(s.Read), human.Count(s.Deleted), human.Count(s.Written), note,
+		})
 	}
 	printTable([]string{"STEP", "STATUS", ">TIME", ">READ", ">DELETED", ">WRITTEN", "NOTE"}, rows)
 	explained := false

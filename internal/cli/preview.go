@@ -16,9 +16,13 @@ func (a *app) previewCommand() *cobra.Command {
 	var c call
 	var limit int64
 	cmd := a.reports(&cobra.Command{
-		Use: "preview STEP", Short: "Show a step's first rows, writing nothing", Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeSteps,
+		Use:               "preview STEP",
+		Short:             "Show a step's first rows, writing nothing",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: a.completeSteps,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if c.Select = args; limit < 1 || limit > 100_000 {
+			c.Select = args
+			if limit < 1 || limit > 100_000 {
 				return project.Invalid(errors.New("--limit must be from 1 to 100000"))
 			}
 			return a.withRequest(cmd.Context(), &c, func(l *loader.Loader, req *loader.Request) error {
@@ -47,16 +51,23 @@ func printPreview(p *loader.Preview) {
 	rows := make([][]string, len(p.Rows))
 	for i, row := range p.Rows {
 		for _, value := range row {
-			cell := "NULL"
-			if value != nil {
-				if cell = strings.NewReplacer("\n", `\n`, "\t", `\t`).Replace(*value); len([]rune(cell)) > 60 {
-					cell = fmt.Sprintf("%.57s...", cell)
-				}
-			}
-			rows[i] = append(rows[i], cell)
+			rows[i] = append(rows[i], previewCell(value))
 		}
 	}
-	if printTable(p.Columns, rows); p.Note != "" {
+	printTable(p.Columns, rows)
+	if p.Note != "" {
 		fmt.Fprintln(os.Stderr, "("+plain(p.Note)+")")
 	}
+}
+
+// previewCell fits a value on one short line.
+func previewCell(value *string) string {
+	if value == nil {
+		return "NULL"
+	}
+	cell := strings.NewReplacer("\n", `\n`, "\t", `\t`).Replace(*value)
+	if len([]rune(cell)) > 60 {
+		return fmt.Sprintf("%.57s...", cell)
+	}
+	return cell
 }

@@ -46,7 +46,8 @@ func (a *app) watch(l *loader.Loader) *progress {
 		p.width = max(p.width, len([]rune(name)))
 	}
 	l.Events = loader.Events{Started: p.started, Finished: p.finished, Notice: p.notice}
-	if p.terminal = term.IsTerminal(int(p.out.Fd())) && os.Getenv("TERM") != "dumb"; p.terminal {
+	p.terminal = term.IsTerminal(int(p.out.Fd())) && os.Getenv("TERM") != "dumb"
+	if p.terminal {
 		go func() {
 			for tick := time.Tick(100 * time.Millisecond); ; {
 				select {
@@ -74,7 +75,8 @@ func (p *progress) print(fn func()) {
 		fmt.Fprintf(p.out, "\x1b[%dA\x1b[J", p.drawn)
 	}
 	fn()
-	if p.drawn = 0; !p.terminal {
+	p.drawn = 0
+	if !p.terminal {
 		return
 	}
 	columns, lines, _ := term.GetSize(int(p.out.Fd()))
@@ -99,7 +101,8 @@ func (p *progress) notice(step, text string) {
 
 func (p *progress) finished(s etl.StepRecord) {
 	p.print(func() {
-		if p.running = slices.DeleteFunc(p.running, func(r runningStep) bool { return r.name == s.Step }); s.Status == etl.Running {
+		p.running = slices.DeleteFunc(p.running, func(r runningStep) bool { return r.name == s.Step })
+		if s.Status == etl.Running {
 			return
 		}
 		colour := map[etl.Status]int{etl.OK: 32, etl.Skipped: 2, etl.Failed: 31, etl.Interrupted: 31}[s.Status]
@@ -112,7 +115,8 @@ func (p *progress) finished(s etl.StepRecord) {
 }
 
 func (p *progress) paint(word string, colour int) string {
-	if word = fmt.Sprintf("%-11s", word); !p.terminal || os.Getenv("NO_COLOR") != "" {
+	word = fmt.Sprintf("%-11s", word)
+	if !p.terminal || os.Getenv("NO_COLOR") != "" {
 		return word
 	}
 	return fmt.Sprintf("\x1b[%dm%s\x1b[0m", colour, word)
@@ -129,7 +133,8 @@ func outcome(s etl.StepRecord) string {
 	case layer == string(project.Staging):
 		parts = append(parts, human.Count(s.Read)+" read")
 	default:
-		if parts = append(parts, human.Count(s.Written)+" written"); s.Deleted > 0 {
+		parts = append(parts, human.Count(s.Written)+" written")
+		if s.Deleted > 0 {
 			parts[0] += ", " + human.Count(s.Deleted) + " deleted"
 		}
 	}
@@ -147,7 +152,8 @@ func summarize(s *loader.Summary) {
 	var read, written int64
 	statuses := map[etl.Status]int{}
 	for _, step := range s.Steps {
-		if statuses[step.Status]++; strings.HasPrefix(step.Step, string(project.Staging)+".") {
+		statuses[step.Status]++
+		if strings.HasPrefix(step.Step, string(project.Staging)+".") {
 			read += step.Read
 		} else {
 			written += step.Written
@@ -159,5 +165,6 @@ func summarize(s *loader.Summary) {
 			parts = append(parts, fmt.Sprint(statuses[status], " ", status))
 		}
 	}
-	fmt.Printf("run %d %s in %s: %s; %s rows read, %s written\n", s.ID, s.Status, human.Seconds(s.Seconds), strings.Join(parts, ", "), human.Count(read), human.Count(written))
+	fmt.Printf("run %d %s in %s: %s; %s rows read, %s written\n",
+		s.ID, s.Status, human.Seconds(s.Seconds), strings.Join(parts, ", "), human.Count(read), human.Count(written))
 }

@@ -41,7 +41,10 @@ func printStatus(status *loader.Status) {
 	for _, t := range status.Tables {
 		size, usual := "-", "-"
 		if t.Rows != nil {
-			size = map[bool]string{false: "~"}[t.RowsExact] + human.Count(*t.Rows)
+			size = human.Count(*t.Rows)
+			if !t.RowsExact {
+				size = "~" + size
+			}
 		}
 		if t.UsualSeconds > 0 {
 			usual = human.Seconds(t.UsualSeconds)
@@ -53,9 +56,10 @@ func printStatus(status *loader.Status) {
 		rows = append(rows, []string{t.Step, state, moment(t.LastSuccess), size, usual, cmp.Or(t.Watermark, "-")})
 	}
 	printTable([]string{"TABLE", "STATE", "LAST SUCCESS", ">ROWS", ">USUAL", "WATERMARK"}, rows)
-	if rows = nil; len(status.Jobs) == 0 {
+	if len(status.Jobs) == 0 {
 		return
 	}
+	rows = nil
 	for _, j := range status.Jobs {
 		schedule, next := "-", "-"
 		if j.Next != nil {

@@ -15,9 +15,13 @@ func (a *app) watermarkCommand() *cobra.Command {
 	var c call
 	var zoneName string
 	show := a.reports(&cobra.Command{
-		Use: "show [STEP...]", Short: "Show how far each dwh table has read", ValidArgsFunction: a.completeSteps,
+		Use:               "show [STEP...]",
+		Short:             "Show how far each dwh table has read",
+		ValidArgsFunction: a.completeSteps,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return a.withLoader(cmd.Context(), project.Load, func(l *loader.Loader) error { return a.printWatermarks(cmd.Context(), l, args) })
+			return a.withLoader(cmd.Context(), project.Load, func(l *loader.Loader) error {
+				return a.printWatermarks(cmd.Context(), l, args)
+			})
 		},
 	})
 	edit := func(ctx context.Context, steps []string, fn func(*loader.Loader, *loader.Request) error) error {
@@ -30,7 +34,10 @@ func (a *app) watermarkCommand() *cobra.Command {
 		})
 	}
 	set := &cobra.Command{
-		Use: "set STEP VALUE", Short: "Make the next run start at a value; earlier rows are not read", Args: cobra.ExactArgs(2), ValidArgsFunction: a.completeSteps,
+		Use:               "set STEP VALUE",
+		Short:             "Make the next run start at a value; earlier rows are not read",
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: a.completeSteps,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			zone, err := loadZone(zoneName)
 			if err != nil {
@@ -42,9 +49,14 @@ func (a *app) watermarkCommand() *cobra.Command {
 		},
 	}
 	reset := &cobra.Command{
-		Use: "reset STEP...", Short: "Make the next run read from the beginning", Args: cobra.MinimumNArgs(1), ValidArgsFunction: a.completeSteps,
+		Use:               "reset STEP...",
+		Short:             "Make the next run read from the beginning",
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: a.completeSteps,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return edit(cmd.Context(), args, func(l *loader.Loader, req *loader.Request) error { return l.ResetWatermarks(cmd.Context(), req) })
+			return edit(cmd.Context(), args, func(l *loader.Loader, req *loader.Request) error {
+				return l.ResetWatermarks(cmd.Context(), req)
+			})
 		},
 	}
 	paramFlag(a.reports(set), &c)
@@ -67,7 +79,8 @@ func (a *app) printWatermarks(ctx context.Context, l *loader.Loader, steps []str
 		if len(m.HeldBy) > 0 {
 			value += " (held back by an open transaction)"
 		}
-		rows = append(rows, []string{strings.TrimSpace(m.Step + " " + m.Params.String()), m.Staging + "." + m.Cursor, value, moment(m.LoadedAt)})
+		step := strings.TrimSpace(m.Step + " " + m.Params.String())
+		rows = append(rows, []string{step, m.Staging + "." + m.Cursor, value, moment(m.LoadedAt)})
 	}
 	printTable([]string{"STEP", "CURSOR", "WATERMARK", "LOADED"}, rows)
 	return nil

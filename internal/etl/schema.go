@@ -62,7 +62,8 @@ func CreateSchema(ctx context.Context, c *pg.Conn, name string) error {
 	if err != nil || !missing {
 		return err
 	}
-	if err = c.Exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+name); pg.Code(err) == pg.UniqueViolation {
+	err = c.Exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+name)
+	if pg.Code(err) == pg.UniqueViolation {
 		return nil // another project was creating it too
 	}
 	return err

@@ -32,7 +32,8 @@ func (r *presence) renew(ctx context.Context, p *project.Project) {
 		return
 	}
 	host, _ := os.Hostname()
-	shown, err := etl.ShowPresence(ctx, l.Warehouse.Pool, p.Config.Name, fmt.Sprintf("nightload serve, process %d on %s", os.Getpid(), host))
+	name := fmt.Sprintf("nightload serve, process %d on %s", os.Getpid(), host)
+	shown, err := etl.ShowPresence(ctx, l.Warehouse.Pool, p.Config.Name, name)
 	if err != nil {
 		l.Close()
 		return

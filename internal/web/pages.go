@@ -78,7 +78,9 @@ func (s Site) overview(r *http.Request, l *loader.Loader, p *page) (err error) {
 	for name, t := range p.Status.Others {
 		states[name] = t.State()
 	}
-	slices.SortStableFunc(p.Status.Tables, func(a, b loader.TableStatus) int { return urgency[class(b.State())] - urgency[class(a.State())] })
+	slices.SortStableFunc(p.Status.Tables, func(a, b loader.TableStatus) int {
+		return urgency[class(b.State())] - urgency[class(a.State())]
+	})
 	if graph, err := l.Project.Graph(project.Links{}); err != nil {
 		p.Problem = err.Error()
 	} else {
