@@ -81,7 +81,8 @@ func field(c source.Column) string { return "r." + sqltext.Ident(c.Name) }
 
 // each calls fn with the select list's values for every row, as text, nil being NULL.
 func (j Job) each(ctx context.Context, items []string, fn func(values [][]byte) error) (rows int64, err error) {
-	err = j.Conn.Each(ctx, fmt.Sprintf("SELECT %s FROM (%s\n) r", strings.Join(items, ", "), j.Query), func(values [][]byte) error {
+	sql := fmt.Sprintf("SELECT %s FROM (%s\n) r", strings.Join(items, ", "), j.Query)
+	err = j.Conn.Each(ctx, sql, func(values [][]byte) error {
 		rows++
 		j.Progress(1)
 		return fn(values)

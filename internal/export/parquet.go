@@ -47,41 +47,52 @@ func decimalValue(text []byte) (parquet.Value, error) {
 	return parquet.FixedLenByteArrayValue(n.FillBytes(make([]byte, 16))), nil
 }
 
+func textValue(text []byte) (parquet.Value, error) { return parquet.ByteArrayValue(text), nil }
+
+func booleanValue(text []byte) (parquet.Value, error) {
+	return parquet.BooleanValue(text[0] == 't'), nil
+}
+
+func doubleValue(text []byte) (parquet.Value, error) {
+	f, err := strconv.ParseFloat(string(text), 64)
+	return parquet.DoubleValue(f), err
+}
+
+func bytesValue(text []byte) (parquet.Value, error) {
+	raw, err := hex.AppendDecode(nil, text[len(`\x`):])
+	return parquet.ByteArrayValue(raw), err
+}
+
 // toParquet maps a type. What Parquet has no exact type for, such as a numeric without a precision, is text.
 func toParquet(sqlType string) parquetColumn {
-	text := parquetColumn{parquet.String(), "%s", func(text []byte) (parquet.Value, error) { return parquet.ByteArrayValue(text), nil }}
-	if t := sqltext.SplitType(sqlType); t.Base == "numeric" && t.Sized && t.Scale >= 0 && t.Scale <= t.Size {
-		if t.Size <= 18 {
-			return parquetColumn{parquet.Decimal(t.Scale, t.Size, parquet.Int64Type), "replace(%s::text, '.', '')", int64Value}
-		} else if t.Size <= 38 {
-			return parquetColumn{parquet.Decimal(t.Scale, t.Size, parquet.FixedLenByteArrayType(16)), "%s", decimalValue}
-		}
-	}
+	t := sqltext.SplitType(sqlType)
+	isDecimal := t.Base == "numeric" && t.Sized && t.Scale >= 0 && t.Scale <= t.Size
 	switch {
-	case sqlType == "smallint", sqlType == "integer":
-		return parquetColumn{parquet.Int(32), "%s", int32Value}
-	case sqlType == "bigint":
-		return parquetColumn{parquet.Int(64), "%s", int64Value}
-	case sqlType == "real", sqlType == "double precision":
-		return parquetColumn{parquet.Leaf(parquet.DoubleType), "%s", func(text []byte) (parquet.Value, error) {
-			f, err := strconv.ParseFloat(string(text), 64)
-			return parquet.DoubleValue(f), err
-		}}
-	case sqlType == "boolean":
-		return parquetColumn{parquet.Leaf(parquet.BooleanType), "%s", func(text []byte) (parquet.Value, error) { return parquet.BooleanValue(text[0] == 't'), nil }}
-	case sqlType == "date":
-		return parquetColumn{parquet.Date(), "%s - date '1970-01-01'", int32Value}
-	case strings.HasPrefix(sqlType, "timestamp") && strings.HasSuffix(sqlType, "zone"):
-		return parquetColumn{parquet.TimestampAdjusted(parquet.Microsecond, !strings.Contains(sqlType, "without")), "(extract(epoch FROM %s) * 1000000)::bigint", int64Value}
-	case sqlType == "bytea":
-		return parquetColumn{parquet.Leaf(parquet.ByteArrayType), "%s", func(text []byte) (parquet.Value, error) {
-			raw, err := hex.AppendDecode(nil, text[2:])
-			return parquet.ByteArrayValue(raw), err
-		}}
-	case sqlType == "json", sqlType == "jsonb":
-		text.node = parquet.JSON()
+	case isDecimal && t.Size <= 18:
+		return parquetColumn{parquet.Decimal(t.Scale, t.Size, parquet.Int64Type), "replace(%s::text, '.', '')", int64Value}
+	case isDecimal && t.Size <= 38:
+		return parquetColumn{parquet.Decimal(t.Scale, t.Size, parquet.FixedLenByteArrayType(16)), "%s", decimalValue}
 	}
-	return text
+	switch t.Base {
+	case "smallint", "integer":
+		return parquetColumn{parquet.Int(32), "%s", int32Value}
+	case "bigint":
+		return parquetColumn{parquet.Int(64), "%s", int64Value}
+	case "real", "double precision":
+		return parquetColumn{parquet.Leaf(parquet.DoubleType), "%s", doubleValue}
+	case "boolean":
+		return parquetColumn{parquet.Leaf(parquet.BooleanType), "%s", booleanValue}
+	case "date":
+		return parquetColumn{parquet.Date(), "%s - date '1970-01-01'", int32Value}
+	case "timestamp without time zone", "timestamp with time zone":
+		node := parquet.TimestampAdjusted(parquet.Microsecond, t.Base == "timestamp with time zone")
+		return parquetColumn{node, "(extract(epoch FROM %s) * 1000000)::bigint", int64Value}
+	case "bytea":
+		return parquetColumn{parquet.Leaf(parquet.ByteArrayType), "%s", bytesValue}
+	case "json", "jsonb":
+		return parquetColumn{parquet.JSON(), "%s", textValue}
+	}
+	return parquetColumn{parquet.String(), "%s", textValue}
 }
 
 // ordered keeps a group's columns in the query's order; a parquet.Group sorts them by name.
@@ -98,7 +109,9 @@ func (j Job) writeParquet(ctx context.Context, w io.Writer) (int64, error) {
 	var exprs []string
 	for _, c := range j.Columns {
 		column := toParquet(c.Type)
-		columns, exprs, root.Group[c.Name] = append(columns, column), append(exprs, fmt.Sprintf(column.expr, field(c))), parquet.Optional(column.node)
+		columns = append(columns, column)
+		exprs = append(exprs, fmt.Sprintf(column.expr, field(c)))
+		root.Group[c.Name] = parquet.Optional(column.node)
 	}
 	sorted := root.Group.Fields()
 	for _, c := range j.Columns {
@@ -112,7 +125,8 @@ func (j Job) writeParquet(ctx context.Context, w io.Writer) (int64, error) {
 	held := 0
 	flush := func() error {
 		_, err := out.WriteRows(batch)
-		if held += len(texts) + 8*len(values); held > rowGroupBytes && err == nil {
+		held += len(texts) + 8*len(values)
+		if held > rowGroupBytes && err == nil {
 			held, err = 0, out.Flush()
 		}
 		batch, values, texts = batch[:0], values[:0], texts[:0]
@@ -131,7 +145,8 @@ func (j Job) writeParquet(ctx context.Context, w io.Writer) (int64, error) {
 			}
 			values = append(values, value.Level(0, 1, i))
 		}
-		if batch = append(batch, values[len(values)-len(row):]); len(batch) < 256 && len(texts) < 1<<20 {
+		batch = append(batch, values[len(values)-len(row):])
+		if len(batch) < 256 && len(texts) < 1<<20 {
 			return nil
 		}
 		return flush()

@@ -81,7 +81,8 @@ func toSQLite(sqlType string) (declared, expr string) {
 }
 
 func (j Job) fillTable(ctx context.Context, path string) (int64, error) {
-	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=busy_timeout(60000)&_txlock=immediate"}).String())
+	address := url.URL{Scheme: "file", Path: path, RawQuery: "_pragma=busy_timeout(60000)&_txlock=immediate"}
+	db, err := sql.Open("sqlite", address.String())
 	if err != nil {
 		return 0, err
 	}
@@ -94,10 +95,13 @@ func (j Job) fillTable(ctx context.Context, path string) (int64, error) {
 	var definitions, types, exprs []string
 	for _, c := range j.Columns {
 		declared, expr := toSQLite(c.Type)
-		definitions, types, exprs = append(definitions, sqltext.Ident(c.Name)+" "+declared), append(types, declared), append(exprs, fmt.Sprintf(expr, field(c)))
+		definitions = append(definitions, sqltext.Ident(c.Name)+" "+declared)
+		types = append(types, declared)
+		exprs = append(exprs, fmt.Sprintf(expr, field(c)))
 	}
 	table := sqltext.Ident(j.Step.Table.Name)
-	if _, err := tx.ExecContext(ctx, fmt.Sprintf("DROP TABLE IF EXISTS %s; CREATE TABLE %[1]s (%s)", table, strings.Join(definitions, ", "))); err != nil {
+	recreate := fmt.Sprintf("DROP TABLE IF EXISTS %s; CREATE TABLE %[1]s (%s)", table, strings.Join(definitions, ", "))
+	if _, err := tx.ExecContext(ctx, recreate); err != nil {
 		return 0, j.Step.Errorf("%w", err)
 	}
 	insert, err := tx.PrepareContext(ctx, fmt.Sprintf("INSERT INTO %s VALUES (?%s)", table, strings.Repeat(", ?", len(types)-1)))
