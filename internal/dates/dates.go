@@ -33,6 +33,8 @@ type Reading struct {
 	Zoned bool // it had an offset of its own
 	// Order is set when the spelling could be read in only that one.
 	Order Order
+	// ShortYear is set when the year had two digits.
+	ShortYear bool
 }
 
 // Parse reads a value that a person typed. Without an offset of its own it is
@@ -53,95 +55,137 @@ func Parse(text string, zone *time.Location) (Reading, error) {
 
 // Read reads a full date with or without a time. A year of two digits, from
 // 1970 to 2069, is taken only if the order is declared and not just inferred.
-func Read(text string, order Order, declared bool, zone *time.Location) (r Reading, err error) {
-	date, clock := text, ""
-	if colon := strings.IndexByte(text, ':'); colon > 0 {
-		start := strings.LastIndexFunc(text[:colon], func(r rune) bool { return r < '0' || r > '9' }) + 1
-		date, clock = strings.TrimSuffix(text[:start], "T"), text[start:]
-	} else if len(text) >= 15 && text[8] == 'T' { // 20260131T140500
-		date, clock = text[:8], text[9:11]+":"+text[11:13]+":"+text[13:]
+func Read(text string, order Order, declared bool, zone *time.Location) (Reading, error) {
+	date, clock := cutClock(text)
+	parts, ok := splitDate(date)
+	if !ok {
+		return Reading{}, unreadable(text)
 	}
-	y, m, d, err := readDate(text, date, order, declared, &r.Order)
+	if parts.shortYear() && !declared {
+		return Reading{}, &AmbiguousError{text, "several dates, as its year has only two digits"}
+	}
+	r, err := parts.read(text, order)
 	if err != nil {
-		return r, err
+		return Reading{}, err
 	}
-	if r.Time = time.Date(y, time.Month(m), d, 0, 0, 0, 0, zone); clock == "" {
-		return r, nil
+	var t time.Time
+	if clock != "" {
+		t, r.Zoned, err = Clock(clock)
 	}
-	t, zoned, err := Clock(clock)
 	if named, ok := errors.AsType[*ZoneError](err); ok {
-		return r, &ZoneError{text, named.Zone}
+		return Reading{}, &ZoneError{text, named.Zone}
 	} else if err != nil {
-		return r, unreadable(text)
+		return Reading{}, unreadable(text)
 	}
-	if r.Zoned = zoned; zoned {
+	if r.Zoned {
 		_, offset := t.Zone()
 		zone = time.FixedZone("", offset)
 	}
-	r.Time = time.Date(y, time.Month(m), d, t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), zone)
+	y, m, d := r.Date()
+	if IsEndOfDay(t) {
+		d++
+	}
+	r.Time = time.Date(y, m, d, t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), zone)
 	return r, nil
+}
+
+func cutClock(text string) (date, clock string) {
+	if colon := strings.IndexByte(text, ':'); colon > 0 {
+		start := len(strings.TrimRight(text[:colon], "0123456789"))
+		return strings.TrimSuffix(text[:start], "T"), text[start:]
+	}
+	if len(text) >= 15 && text[8] == 'T' { // 20260131T140500
+		return text[:8], text[9:11] + ":" + text[11:13] + ":" + text[13:]
+	}
+	return text, ""
 }
 
 func unreadable(text string) error {
 	return fmt.Errorf("%.60q is not a date such as 2026-01-31 or 2026-01-31 14:00", text)
 }
 
-func readDate(text, date string, order Order, declared bool, shown *Order) (y, m, d int, err error) {
-	var numbers, widths []int
+// dateParts are three numbers, or two and the name of a month.
+type dateParts struct {
+	numbers []int
+	widths  []int // in digits
+	month   int   // 0 if it is among the numbers
+}
+
+func splitDate(date string) (p dateParts, ok bool) {
 	for _, part := range strings.FieldsFunc(date, func(r rune) bool { return strings.ContainsRune("-/., ", r) }) {
 		digits := strings.TrimRight(part, "stndrhSTNDRH") // 1st
 		if n, err := strconv.Atoi(digits); err == nil && n >= 0 {
-			numbers, widths = append(numbers, n), append(widths, len(digits))
-		} else if month := named(part, 12, func(i int) string { return time.Month(i + 1).String() }); month > 0 && m == 0 {
-			m = month
+			p.numbers = append(p.numbers, n)
+			p.widths = append(p.widths, len(digits))
+			continue
+		}
+		month := named(part, 12, func(i int) string { return time.Month(i + 1).String() })
+		if month > 0 && p.month == 0 {
+			p.month = month
 		} else if named(part, 7, func(i int) string { return time.Weekday(i).String() }) == 0 {
-			return 0, 0, 0, unreadable(text)
+			return p, false
 		}
 	}
-	if len(numbers) == 1 && widths[0] == 8 && m == 0 {
-		numbers, widths = []int{numbers[0] / 10000, numbers[0] / 100 % 100, numbers[0] % 100}, []int{4, 2, 2}
+	if len(p.numbers) == 1 && p.widths[0] == 8 && p.month == 0 {
+		n := p.numbers[0]
+		p.numbers = []int{n / 10000, n / 100 % 100, n % 100}
+		p.widths = []int{4, 2, 2}
 	}
-	last := len(numbers) - 1
-	if len(numbers)+min(m, 1) != 3 {
-		return 0, 0, 0, unreadable(text)
-	}
-	short := widths[0] <= 2 && widths[last] == 2
+	return p, len(p.numbers)+min(p.month, 1) == 3
+}
+
+func (p dateParts) shortYear() bool { return p.widths[0] <= 2 && p.widths[len(p.widths)-1] == 2 }
+
+// read finds the day, in UTC.
+func (p dateParts) read(text string, order Order) (Reading, error) {
+	r := Reading{ShortYear: p.shortYear()}
+	last := len(p.numbers) - 1
+	year, rest := p.numbers[last], p.numbers[:last]
 	switch {
-	case short && !declared:
-		return 0, 0, 0, &AmbiguousError{text, "several dates, as its year has only two digits"}
-	case widths[0] == 4 || short && order == YearFirst:
-		y, numbers, order = numbers[0], numbers[1:], MonthFirst
-	case widths[last] == 4 || short:
-		y, numbers = numbers[last], numbers[:last]
-		if a, b := numbers[0], numbers[len(numbers)-1]; m == 0 && a > 12 != (b > 12) {
-			*shown = map[bool]Order{true: DayFirst, false: MonthFirst}[a > 12]
-		} else if m == 0 && a != b && a <= 12 && order != DayFirst && order != MonthFirst {
-			return 0, 0, 0, &AmbiguousError{text, fmt.Sprintf("%d-%02d-%02d or %[1]d-%02[3]d-%02[2]d", y, b, a)}
-		}
+	case p.widths[0] == 4 || r.ShortYear && order == YearFirst:
+		year, rest = p.numbers[0], p.numbers[1:]
+		order = MonthFirst
+	case p.widths[last] != 4 && !r.ShortYear:
+		return r, unreadable(text)
+	case p.month == 0:
+		r.Order = shownOrder(rest[0], rest[1])
 		if order != DayFirst && order != MonthFirst {
-			order = *shown
+			order = r.Order
 		}
-	default:
-		return 0, 0, 0, unreadable(text)
+		if order == "" && rest[0] != rest[1] && rest[0] <= 12 {
+			return r, &AmbiguousError{text, fmt.Sprintf("%d-%02d-%02d or %[1]d-%02[3]d-%02[2]d", year, rest[1], rest[0])}
+		}
 	}
-	if short {
-		y = 1970 + (y+30)%100
+	if r.ShortYear {
+		year = 1970 + (year+30)%100
 	}
+	month, day := p.month, rest[0]
 	switch {
-	case m > 0:
-		d = numbers[0]
+	case month > 0:
 	case order == DayFirst:
-		d, m = numbers[0], numbers[1]
+		month = rest[1]
 	default:
-		m, d = numbers[0], numbers[1]
+		month, day = rest[0], rest[1]
 	}
-	if t := time.Date(y, time.Month(m), d, 0, 0, 0, 0, time.UTC); y < 1 || int(t.Month()) != m || t.Day() != d {
-		if *shown != "" && *shown != order {
-			return 0, 0, 0, fmt.Errorf("%q is not in the order of the other dates (%s)", text, order)
-		}
-		return 0, 0, 0, unreadable(text)
+	r.Time = time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC)
+	switch {
+	case year >= 1 && int(r.Month()) == month && r.Day() == day:
+		return r, nil
+	case r.Order != "" && r.Order != order:
+		return r, fmt.Errorf("%q is not in the order of the other dates (%s)", text, order)
 	}
-	return y, m, d, nil
+	return r, unreadable(text)
+}
+
+// shownOrder is the order of a day and a month, if only one of them can be the month.
+func shownOrder(first, second int) Order {
+	switch {
+	case first > 12 && second <= 12:
+		return DayFirst
+	case second > 12 && first <= 12:
+		return MonthFirst
+	}
+	return ""
 }
 
 // named finds a name of which word is at least the first three letters, counting from 1.
