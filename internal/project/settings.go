@@ -2,6 +2,7 @@ package project
 
 import (
 	"errors"
+	"fmt"
 	"reflect"
 	"regexp"
 	"slices"
@@ -30,12 +31,20 @@ type Settings struct {
 	Encoding   string  `toml:"encoding" in:"staging"`
 	Delimiter  string  `toml:"delimiter" in:"staging exports"`
 	Header     *bool   `toml:"header" in:"staging"`
-	Quotes     *bool   `toml:"quotes" in:"staging"` // false: a quote is a character like any other
+	Quotes     *bool   `toml:"quotes" in:"staging"`  // false: a quote is a character like any other
+	Quote      string  `toml:"quote" in:"staging"`   // empty: the double quote
+	Escapes    bool    `toml:"escapes" in:"staging"` // a backslash escapes the next character
 	Null       *string `toml:"null" in:"staging"`
 	Sheet      string  `toml:"sheet" in:"staging"`
 	DateOrder  string  `toml:"date_order" in:"staging" of:"auto dmy mdy ymd"`
 	Decimal    string  `toml:"decimal" in:"staging" of:"auto . ,"`
 	MaxRejects int     `toml:"max_rejects" in:"staging"`
+	// Strict refuses text that a column's type would change, such as 01234 in a number column.
+	Strict bool `toml:"strict" in:"staging"`
+	// Optional lists the columns that a file's header may lack.
+	Optional Names `toml:"optional" in:"staging"`
+	// From has the header of each column whose line ends in a @from comment.
+	From map[string]Origin `toml:"-"`
 
 	To       string `toml:"to" in:"exports"`
 	FileName string `toml:"file" in:"exports"`
@@ -77,54 +86,92 @@ var (
 	blockSetting = regexp.MustCompile(`(?m)^[\s/*]*@(\w+)\s*=`)
 )
 
+// maxSettingErrors bounds how many faults of one file are reported.
+const maxSettingErrors = 20
+
 // readSettings reads the header of a file in the given layer.
 func readSettings(f *sqltext.File, layer Layer) (Settings, error) {
-	var s Settings
+	r := settingsReader{file: f, layer: layer, seen: map[string]bool{}}
 	var errs []error
-	t := reflect.TypeOf(s)
-	seen := map[string]bool{}
-	for _, c := range f.Comments {
-		if len(errs) == 20 {
+	for _, comment := range f.Comments {
+		if err := r.read(comment); err != nil {
+			errs = append(errs, f.Errorf(comment.Pos, "%w", err))
+		}
+		if len(errs) == maxSettingErrors {
 			break
 		}
-		fail := func(format string, args ...any) { errs = append(errs, f.Errorf(c.Pos, format, args...)) }
-		m := settingLine.FindStringSubmatch(c.Text)
-		if m == nil {
-			if m = blockSetting.FindStringSubmatch(c.Text); m != nil && slices.Contains(tomlKeys(t), m[1]) {
-				fail("@%s must be on a line of its own that starts with --", m[1])
-			}
-			continue
-		}
-		name := strings.ToLower(m[1])
-		field, known := tomlField(t, name)
-		switch layers := field.Tag.Get("in"); {
-		case !known && m[2] == "": // a remark such as "-- @todo split this"
-		case !known:
-			fail("unknown setting @%s%s", m[1], suggest.OrList(name, tomlKeys(t)))
-		case m[2] == "":
-			fail(`write the setting as -- @%s = "value"`, name)
-		case c.Pos > f.Code.At(0).Pos && len(f.Code) > 0:
-			fail("@%s must come before the SQL: move it to the top of the file", name)
-		case layers != "" && !slices.Contains(strings.Fields(layers), string(layer)):
-			fail("@%s does not apply to %s files: it belongs in sql/%s", name, layer, strings.ReplaceAll(layers, " ", " or sql/"))
-		case seen[name]:
-			fail("@%s is set twice", name)
-		default:
-			seen[name] = true
-			if _, fault := decodeTOML(name+" = "+strings.TrimSpace(c.Text[len(m[0]):]), &s); fault != nil {
-				fail("@%s: %s", name, fault.msg)
-			} else if choices := strings.Fields(field.Tag.Get("of")); len(choices) > 0 {
-				value := reflect.ValueOf(&s).Elem().FieldByIndex(field.Index)
-				if value.SetString(strings.ToLower(value.String())); !slices.Contains(choices, value.String()) {
-					fail("@%s cannot be %q%s", name, value.String(), suggest.OrList(value.String(), choices))
-				}
-			}
+	}
+	for _, field := range reflect.VisibleFields(settingsType) {
+		choices := strings.Fields(field.Tag.Get("of"))
+		if len(choices) > 0 && !r.seen[field.Tag.Get("toml")] {
+			r.value(field).SetString(choices[0])
 		}
 	}
-	for _, field := range reflect.VisibleFields(t) {
-		if choices := strings.Fields(field.Tag.Get("of")); len(choices) > 0 && !seen[field.Tag.Get("toml")] {
-			reflect.ValueOf(&s).Elem().FieldByIndex(field.Index).SetString(choices[0])
+	return r.settings, errors.Join(errs...)
+}
+
+var settingsType = reflect.TypeFor[Settings]()
+
+// settingsReader collects the settings of one file.
+type settingsReader struct {
+	file     *sqltext.File
+	layer    Layer
+	settings Settings
+	seen     map[string]bool
+}
+
+func (r *settingsReader) value(field reflect.StructField) reflect.Value {
+	return reflect.ValueOf(&r.settings).Elem().FieldByIndex(field.Index)
+}
+
+// read takes the setting in a comment, if it has one.
+func (r *settingsReader) read(comment sqltext.Token) error {
+	m := settingLine.FindStringSubmatch(comment.Text)
+	if m == nil {
+		m = blockSetting.FindStringSubmatch(comment.Text)
+		if m != nil && (m[1] == fromSetting || slices.Contains(tomlKeys(settingsType), m[1])) {
+			return fmt.Errorf("@%s must be on a line of its own that starts with --", m[1])
 		}
+		return nil
 	}
-	return s, errors.Join(errs...)
+	name := strings.ToLower(m[1])
+	assigns := m[2] != ""
+	text := strings.TrimSpace(comment.Text[len(m[0]):])
+	field, known := tomlField(settingsType, name)
+	layers := field.Tag.Get("in")
+	switch {
+	case name == fromSetting && assigns:
+		return r.readOrigin(comment, text)
+	case !known && !assigns: // a remark such as "-- @todo split this"
+		return nil
+	case !known:
+		return fmt.Errorf("unknown setting @%s%s", m[1], suggest.OrList(name, tomlKeys(settingsType)))
+	case !assigns:
+		return fmt.Errorf(`write the setting as -- @%s = "value"`, name)
+	case len(r.file.Code) > 0 && comment.Pos > r.file.Code[0].Pos:
+		return fmt.Errorf("@%s must come before the SQL: move it to the top of the file", name)
+	case layers != "" && !slices.Contains(strings.Fields(layers), string(r.layer)):
+		folders := strings.ReplaceAll(layers, " ", " or sql/")
+		return fmt.Errorf("@%s does not apply to %s files: it belongs in sql/%s", name, r.layer, folders)
+	case r.seen[name]:
+		return fmt.Errorf("@%s is set twice", name)
+	}
+	r.seen[name] = true
+	return r.set(field, name, text)
+}
+
+func (r *settingsReader) set(field reflect.StructField, name, text string) error {
+	if _, fault := decodeTOML(name+" = "+text, &r.settings); fault != nil {
+		return fmt.Errorf("@%s: %s", name, fault.msg)
+	}
+	choices := strings.Fields(field.Tag.Get("of"))
+	if len(choices) == 0 {
+		return nil
+	}
+	choice := strings.ToLower(r.value(field).String())
+	r.value(field).SetString(choice)
+	if !slices.Contains(choices, choice) {
+		return fmt.Errorf("@%s cannot be %q%s", name, choice, suggest.OrList(choice, choices))
+	}
+	return nil
 }
