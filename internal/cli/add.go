@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"nightload/internal/loader"
 	"nightload/internal/project"
@@ -11,45 +14,97 @@ import (
 )
 
 func (a *app) addCommand() *cobra.Command {
-	return a.reports(&cobra.Command{
+	settings := fileSettingFlags()
+	var headerLine uint32
+	cmd := a.reports(&cobra.Command{
 		Use:   "add SOURCE [TABLE...]",
 		Short: "Write the files and the migration for a source's tables or files",
 		Args:  cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			p, err := project.LoadConfig(a.config)
-			if err != nil {
-				return err
-			}
-			_ = p.LoadSteps() // only to see which names are taken
-			config, err := p.Source(args[0])
-			if err == nil {
-				err = loader.CheckURLs(p)
-			}
-			if err != nil {
-				return err
-			}
-			src, err := loader.OpenSource(cmd.Context(), p, config, false)
-			if err != nil {
-				return err
-			}
-			defer src.Close()
-			added, migration, err := scaffold.Add(cmd.Context(), p, config, src, args[1:])
+			files := scaffold.FileOptions{Settings: givenSettings(settings), HeaderLine: int64(headerLine)}
+			result, err := a.add(cmd.Context(), args[0], scaffold.Request{Tables: args[1:], Files: files})
 			if err != nil {
 				return err
 			}
 			if a.json {
-				return printJSON(map[string]any{"tables": added, "migration": migration})
+				return printJSON(result)
 			}
-			var rows [][]string
-			for _, t := range added {
-				rows = append(rows, []string{t.From, t.Step, t.Choices})
-			}
-			if printTable([]string{"SOURCE", "STEP", "CHOICES"}, rows); migration == "" {
-				fmt.Println("\nnothing to add")
-			} else {
-				fmt.Printf("\nwrote the staging and dwh files, and %s; load them with \"nightload run\"\n", migration)
-			}
+			printAdded(result)
 			return nil
 		},
 	})
+	cmd.Flags().AddFlagSet(settings)
+	cmd.Flags().Uint32Var(&headerLine, "header-line", 0, "files: the `line` of the header, if add takes another row for it")
+	return cmd
+}
+
+// fileSettingFlags has a flag for each setting that says how files are read.
+func fileSettingFlags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("files", pflag.ContinueOnError)
+	flags.String("format", "", "files: csv, jsonl, json, lines, parquet or xlsx, if the extension does not tell")
+	flags.String("sheet", "", "files: the one sheet of a workbook to add")
+	flags.String("encoding", "", "files: the encoding, such as windows-1252, if it is not UTF-8")
+	flags.String("delimiter", "", "files: the `character` between fields")
+	flags.Bool("header", true, "files: whether they have a header")
+	flags.Bool("quotes", true, "files: whether values may be quoted")
+	flags.String("quote", "", "files: the `character` that quotes, if it is not \"")
+	flags.Bool("escapes", false, "files: a backslash escapes the next character")
+	flags.String("null", "", "files: the `text` that stands for NULL, such as NA")
+	flags.String("date-order", "", "files: dmy, mdy or ymd")
+	flags.String("decimal", "", "files: the decimal `mark`, . or ,")
+	flags.Int("max-rejects", 0, "files: how many bad rows may be set aside")
+	flags.Bool("clean", false, "files: take NUL bytes out of text")
+	return flags
+}
+
+func givenSettings(flags *pflag.FlagSet) (settings []scaffold.Setting) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		value := f.Value.String()
+		if f.Value.Type() == "string" {
+			value = project.QuoteTOML(value)
+		}
+		if f.Changed {
+			settings = append(settings, scaffold.Setting{Name: strings.ReplaceAll(f.Name, "-", "_"), Value: value})
+		}
+	})
+	return settings
+}
+
+func (a *app) add(ctx context.Context, sourceName string, req scaffold.Request) (scaffold.Result, error) {
+	p, err := project.LoadConfig(a.config)
+	if err != nil {
+		return scaffold.Result{}, err
+	}
+	_ = p.LoadSteps() // only to see which names are taken
+	req.Config, err = p.Source(sourceName)
+	if err == nil {
+		err = loader.CheckURLs(p)
+	}
+	if err != nil {
+		return scaffold.Result{}, err
+	}
+	src, err := loader.OpenSource(ctx, p, req.Config, false)
+	if err != nil {
+		return scaffold.Result{}, err
+	}
+	defer src.Close()
+	return scaffold.Add(ctx, p, src, req)
+}
+
+func printAdded(result scaffold.Result) {
+	var rows [][]string
+	for _, t := range result.Tables {
+		rows = append(rows, []string{t.From, t.Step, t.Choices})
+	}
+	printTable([]string{"SOURCE", "STEP", "CHOICES"}, rows)
+	for _, t := range result.Tables {
+		if len(t.Notes) > 0 {
+			fmt.Printf("\n%s:\n  %s\n", t.Step, plain(strings.Join(t.Notes, "\n  ")))
+		}
+	}
+	if result.Migration == "" {
+		fmt.Println("\nnothing to add")
+		return
+	}
+	fmt.Printf("\nwrote the staging and dwh files, and %s; load them with \"nightload run\"\n", result.Migration)
 }

@@ -24,9 +24,11 @@ func (m *Migration) Alter(name string, have, want []source.Column, unfilled []st
 		case have[i].Type == w.Type:
 		case holds(w.Type, have[i].Type):
 			fmt.Fprintf(&sql, "%s ALTER COLUMN %s TYPE %s;\n", alter, column, to)
-			m.Down = append(m.Down, fmt.Sprintf("-- %s ALTER COLUMN %s TYPE %s;\n", alter, strings.ReplaceAll(column, "\n", " "), shortTypes.Replace(have[i].Type)))
+			undo := fmt.Sprintf("-- %s ALTER COLUMN %s TYPE %s;", alter, column, shortTypes.Replace(have[i].Type))
+			m.Down = append(m.Down, strings.ReplaceAll(undo, "\n", " ")+"\n")
 		default:
-			m.Remarks = append(m.Remarks, fmt.Sprintf("%s ALTER COLUMN %s TYPE %s;  (it is %s)", alter, column, to, shortTypes.Replace(have[i].Type)))
+			remark := fmt.Sprintf("%s ALTER COLUMN %s TYPE %s;  (it is %s)", alter, column, to, shortTypes.Replace(have[i].Type))
+			m.Remarks = append(m.Remarks, remark)
 		}
 	}
 	for _, column := range unfilled {
@@ -51,8 +53,9 @@ func holds(wide, narrow string) bool {
 	if digits, isInteger := integerDigits[narrow]; isInteger {
 		n.Size, n.Sized = digits, true
 	}
-	return slices.ContainsFunc(families, func(f []string) bool {
+	isWiderBase := slices.ContainsFunc(families, func(f []string) bool {
 		return slices.Contains(f, n.Base) && slices.Index(f, w.Base) >= slices.Index(f, n.Base)
-	}) &&
-		(!w.Sized || n.Sized && w.Scale >= n.Scale && w.Size-w.Scale >= n.Size-n.Scale)
+	})
+	hasRoom := !w.Sized || n.Sized && w.Scale >= n.Scale && w.Size-w.Scale >= n.Size-n.Scale
+	return isWiderBase && hasRoom
 }

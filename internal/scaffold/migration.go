@@ -20,7 +20,7 @@ const createSchema = "CREATE SCHEMA IF NOT EXISTS dwh;\n"
 // Create adds a dwh table, and returns the statements that make it.
 func (m *Migration) Create(name string, columns []source.Column, key, index []string) string {
 	table := "dwh." + spell(name)
-	sql := createTable(table, columns, key)
+	sql := createTable(table, columns, key, nil)
 	if len(index) > 0 {
 		sql += fmt.Sprintf("CREATE INDEX ON %s (%s);\n", table, strings.Join(spellAll(index), ", "))
 	}
@@ -35,8 +35,10 @@ func (m *Migration) Create(name string, columns []source.Column, key, index []st
 func (m *Migration) Sections() (up, down string) {
 	undo := slices.Clone(m.Down)
 	slices.Reverse(undo)
-	if up = strings.Join(m.Up, "\n"); len(m.Remarks) > 0 {
-		up += "\n-- These could lose data, so they are left for you to decide:\n-- " + strings.ReplaceAll(strings.Join(m.Remarks, "\n"), "\n", "\n-- ") + "\n"
+	up = strings.Join(m.Up, "\n")
+	if len(m.Remarks) > 0 {
+		remarks := strings.ReplaceAll(strings.Join(m.Remarks, "\n"), "\n", "\n-- ")
+		up += "\n-- These could lose data, so they are left for you to decide:\n-- " + remarks + "\n"
 	}
 	return up, strings.Join(undo, "")
 }

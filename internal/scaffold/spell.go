@@ -1,40 +1,55 @@
 package scaffold
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
+	"golang.org/x/text/unicode/norm"
+
+	"nightload/internal/project"
 	"nightload/internal/source"
 	"nightload/internal/sqltext"
 )
 
 var (
 	wordStart = regexp.MustCompile(`([\p{Ll}\pN])(\p{Lu})|(\p{Lu})(\p{Lu}\p{Ll}{2})`)
-	notWord   = regexp.MustCompile(`[^\pL\pN]+`)
 	bareName  = regexp.MustCompile(`^[a-z_][a-z0-9_]*$`)
-	reserved  = strings.Fields(`all analyse analyze and any array as asc asymmetric authorization binary both case cast check collate collation column concurrently
-		constraint create cross current_catalog current_date current_role current_schema current_time current_timestamp current_user default deferrable desc distinct do
-		else end except false fetch for foreign freeze from full grant group having ilike in initially inner intersect into is isnull join lateral leading left like limit
-		localtime localtimestamp natural not notnull null offset on only or order outer overlaps placing primary references returning right select session_user similar
-		some symmetric system_user table tablesample then to trailing true union unique user using variadic verbose when where window with`)
+	reserved  = strings.Fields(`all analyse analyze and any array as asc asymmetric authorization binary both case cast check collate
+		collation column concurrently constraint create cross current_catalog current_date current_role current_schema current_time
+		current_timestamp current_user default deferrable desc distinct do else end except false fetch for foreign freeze from full
+		grant group having ilike in initially inner intersect into is isnull join lateral leading left like limit localtime
+		localtimestamp natural not notnull null offset on only or order outer overlaps placing primary references returning right
+		select session_user similar some symmetric system_user table tablesample then to trailing true union unique user using
+		variadic verbose when where window with`)
 	systemColumns = []string{"tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"}
 	shortTypes    = strings.NewReplacer("character varying", "varchar", " without time zone", "", "timestamp with time zone", "timestamptz")
 )
 
+// unnamed stands for a name that has no letter or digit.
+const unnamed = "unnamed"
+
+func isWordRune(r rune) bool { return unicode.In(r, unicode.L, unicode.N, unicode.M) }
+
 // snake spells a name in snake_case, unlike any that is taken.
 func snake(name string, taken []string) string {
-	base := strings.Trim(notWord.ReplaceAllString(strings.ToLower(wordStart.ReplaceAllString(name, "$1${3}_$2$4")), "_"), "_")
-	if base = strings.ToValidUTF8(base[:min(len(base), 60)], ""); base == "" {
-		base = "unnamed"
-	}
+	name = strings.ToLower(wordStart.ReplaceAllString(norm.NFC.String(name), "$1${3}_$2$4"))
+	words := strings.FieldsFunc(name, func(r rune) bool { return !isWordRune(r) })
+	base := cmp.Or(shorten(strings.Join(words, "_"), project.MaxName-3), unnamed)
 	name = base
 	for n := 2; slices.Contains(taken, name) || slices.Contains(systemColumns, name); n++ {
-		name = fmt.Sprint(base, "_", n)
+		suffix := fmt.Sprint("_", n)
+		name = shorten(base, project.MaxName-len(suffix)) + suffix
 	}
 	return name
+}
+
+func shorten(name string, bytes int) string {
+	return strings.TrimRight(strings.ToValidUTF8(name[:min(len(name), bytes)], ""), "_")
 }
 
 // spell quotes a PostgreSQL name only if it must.
@@ -61,24 +76,31 @@ func selectFrom(items []string, from string) string {
 	return "SELECT\n    " + strings.Join(items, ",\n    ") + "\nFROM " + from + ";\n"
 }
 
-// createTable is a CREATE TABLE with its types in a column. key may be empty.
-func createTable(table string, columns []source.Column, key []string) string {
+// createTable is a CREATE TABLE with its types in a column. key may be empty; comments go after the columns that they are listed by.
+func createTable(table string, columns []source.Column, key []string, comments map[string]string) string {
 	width := 0
 	for _, c := range columns {
 		width = max(width, utf8.RuneCountInString(spell(c.Name)))
 	}
-	var lines []string
-	for _, c := range columns {
-		line := fmt.Sprintf("    %-*s %s", width, spell(c.Name), shortTypes.Replace(c.Type))
+	var sql strings.Builder
+	sql.WriteString("CREATE TABLE " + table + " (\n")
+	for i, c := range columns {
+		fmt.Fprintf(&sql, "    %-*s %s", width, spell(c.Name), shortTypes.Replace(c.Type))
 		if slices.Equal(key, []string{c.Name}) {
-			line += " PRIMARY KEY"
+			sql.WriteString(" PRIMARY KEY")
 		} else if c.NotNull {
-			line += " NOT NULL"
+			sql.WriteString(" NOT NULL")
 		}
-		lines = append(lines, line)
+		if i < len(columns)-1 || len(key) > 1 {
+			sql.WriteString(",")
+		}
+		if comment := comments[c.Name]; comment != "" {
+			sql.WriteString(" -- " + comment)
+		}
+		sql.WriteString("\n")
 	}
 	if len(key) > 1 {
-		lines = append(lines, "    PRIMARY KEY ("+strings.Join(spellAll(key), ", ")+")")
+		sql.WriteString("    PRIMARY KEY (" + strings.Join(spellAll(key), ", ") + ")\n")
 	}
-	return "CREATE TABLE " + table + " (\n" + strings.Join(lines, ",\n") + "\n);\n"
+	return sql.String() + ");\n"
 }

@@ -28,7 +28,8 @@ func (a *adder) addTables(ctx context.Context, db source.Database, asked []strin
 		if schema, name, ok := strings.Cut(typed, "."); ok {
 			table = sqltext.Name{Schema: schema, Name: name}
 		}
-		if i := slices.IndexFunc(all, func(t sqltext.Name) bool { return strings.EqualFold(t.String(), typed) }); i >= 0 && !slices.Contains(all, table) {
+		i := slices.IndexFunc(all, func(t sqltext.Name) bool { return strings.EqualFold(t.String(), typed) })
+		if i >= 0 && !slices.Contains(all, table) {
 			table = all[i]
 		}
 		if !slices.Contains(tables, table) {
@@ -37,7 +38,8 @@ func (a *adder) addTables(ctx context.Context, db source.Database, asked []strin
 	}
 	for _, table := range tables {
 		wanted := table.Name
-		if table.Schema != "" && slices.ContainsFunc(all, func(t sqltext.Name) bool { return t.Name == table.Name && t.Schema != table.Schema }) {
+		isNamesake := func(t sqltext.Name) bool { return t.Name == table.Name && t.Schema != table.Schema }
+		if table.Schema != "" && slices.ContainsFunc(all, isNamesake) {
 			wanted = table.String()
 		}
 		if name := a.claim(table.String(), wanted); name != "" {
@@ -101,7 +103,8 @@ func (a *adder) addTable(ctx context.Context, db source.Database, table sqltext.
 	renamed := map[string]string{}
 	for _, c := range shape.Columns {
 		item, fact := a.quote(c.Name), facts[c.Name]
-		if renamed[c.Name] = snake(c.Name, names); renamed[c.Name] != c.Name {
+		renamed[c.Name] = snake(c.Name, names)
+		if renamed[c.Name] != c.Name {
 			item += " AS " + a.quote(renamed[c.Name])
 		}
 		if fact.Type != "" {
@@ -112,13 +115,15 @@ func (a *adder) addTable(ctx context.Context, db source.Database, table sqltext.
 	}
 	t := Added{From: table.String(), Step: "dwh." + name, staging: a.header()}
 	if len(shape.Uniques) == 0 {
-		t.dwh, t.Choices = "-- The source has no key, so the table is compared whole.\n-- @mode = \"replace\"\n", "no key: replaced whole"
+		t.dwh = "-- The source has no key, so the table is compared whole.\n-- @mode = \"replace\"\n"
+		t.Choices = "no key: replaced whole"
 	} else {
 		for _, column := range shape.Uniques[0] {
 			key = append(key, renamed[column])
 		}
 		cursor, why, proven := a.findCursor(ctx, db, from, shape, facts)
-		switch t.Choices = "key " + strings.Join(key, ", ") + "; "; {
+		t.Choices = "key " + strings.Join(key, ", ") + "; "
+		switch {
 		case proven:
 			t.staging += fmt.Sprintf("-- @cursor = %q\n", renamed[cursor])
 			t.Choices += "cursor " + renamed[cursor] + " (" + why + ")"
@@ -144,7 +149,9 @@ var (
 )
 
 // findCursor looks for a time that moves on every update. Its name alone proves nothing.
-func (a *adder) findCursor(ctx context.Context, db source.Database, from string, shape *source.Shape, facts map[string]source.Facts) (cursor, why string, proven bool) {
+func (a *adder) findCursor(ctx context.Context, db source.Database, from string, shape *source.Shape, facts map[string]source.Facts) (
+	cursor, why string, proven bool,
+) {
 	created := ""
 	for _, c := range shape.Columns {
 		switch isTime := strings.HasPrefix(c.Type, "timestamp") && !strings.HasSuffix(c.Type, "]"); {
@@ -161,7 +168,8 @@ func (a *adder) findCursor(ctx context.Context, db source.Database, from string,
 	if cursor == "" || created == "" {
 		return cursor, "", false
 	}
-	moved, err := a.describe(ctx, db, fmt.Sprintf("SELECT %s FROM %s WHERE date(%[1]s) > date(%[3]s)", a.quote(cursor), from, a.quote(created)))
+	sql := fmt.Sprintf("SELECT %s FROM %s WHERE date(%[1]s) > date(%[3]s)", a.quote(cursor), from, a.quote(created))
+	moved, err := a.describe(ctx, db, sql)
 	if err != nil {
 		return cursor, "", false
 	}

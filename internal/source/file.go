@@ -58,5 +58,6 @@ func SortFiles(files []File) {
 
 // FileOrderSQL makes an expression for a file's name sort as Order does.
 func FileOrderSQL(name string) string {
-	return fmt.Sprintf(`(regexp_replace(regexp_replace(%s, '%s', '%s\&', 'g'), '%s', '\1', 'g') COLLATE "C", %[1]s COLLATE "C")`, name, digits, zeros, padding)
+	const template = `(regexp_replace(regexp_replace(%s, '%s', '%s\&', 'g'), '%s', '\1', 'g') COLLATE "C", %[1]s COLLATE "C")`
+	return fmt.Sprintf(template, name, digits, zeros, padding)
 }

@@ -95,7 +95,10 @@ func IsDate(text []byte) bool {
 		n = 10*n + int(text[i]-'0')
 	}
 	year, month, day := n/10000, n/100%100, n%100
-	return year > 0 && month >= 1 && month <= 12 && day >= 1 && (day <= 28 || day <= time.Date(year, time.Month(month)+1, 0, 0, 0, 0, 0, time.UTC).Day())
+	if year < 1 || month < 1 || month > 12 || day < 1 {
+		return false
+	}
+	return day <= 28 || day <= time.Date(year, time.Month(month)+1, 0, 0, 0, 0, 0, time.UTC).Day()
 }
 
 // LocalCeiling is the ceiling of a time cursor whose source has no clock to ask. A time

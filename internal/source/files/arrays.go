@@ -38,7 +38,8 @@ func writeArray(w *source.TextWriter, array gjson.Result, convert converter, nes
 	w.Line = append(w.Line, '{')
 	length := 0
 	array.ForEach(func(_, value gjson.Result) bool {
-		if length++; length > 1 {
+		length++
+		if length > 1 {
 			w.Line = append(w.Line, ',')
 		}
 		inner := ""
@@ -60,7 +61,8 @@ func writeArray(w *source.TextWriter, array gjson.Result, convert converter, nes
 	return fmt.Sprintf("[%d]%s", length, shape), err
 }
 
-var errNoGrid = fmt.Errorf("the lists inside an array must be of one length, not empty, and at most %d deep: declare the column as jsonb", maxDimensions)
+var errNoGrid = fmt.Errorf("the lists inside an array must be of one length, not empty, and at most %d deep: "+
+	"declare the column as jsonb", maxDimensions)
 
 func writeElement(w *source.TextWriter, value gjson.Result, convert converter) error {
 	start, f := len(w.Line), jsonField([]byte(value.Raw), value)

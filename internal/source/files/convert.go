@@ -9,39 +9,19 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"nightload/internal/project"
 	"nightload/internal/source"
 	"nightload/internal/sqltext"
 )
 
-type class int
-
-const (
-	isOther class = iota // only the server can check it
-	isText
-	isInteger
-	isDecimalNumber
-	isFloat
-	isBool
-	isDate
-	isTimestamp
-	isInstant
-	isClock
-	isJSON
-	isUUID
-	isBytes
-)
-
 var (
-	classes = map[string]class{"text": isText, "character varying": isText, "character": isText, "bpchar": isText, "citext": isText,
-		"smallint": isInteger, "integer": isInteger, "bigint": isInteger, "numeric": isDecimalNumber, "real": isFloat, "double precision": isFloat,
-		"boolean": isBool, "date": isDate, "timestamp without time zone": isTimestamp, "timestamp with time zone": isInstant, "time without time zone": isClock,
-		"json": isJSON, "jsonb": isJSON, "uuid": isUUID, "bytea": isBytes}
 	uuidText    = regexp.MustCompile(`^\{?(?:[0-9A-Fa-f]{4}-?){7}[0-9A-Fa-f]{4}\}?$`)
 	nullMarkers = []string{"NULL", "null", "Null", `\N`, "NA", "N/A", "n/a", "#N/A", "None"}
-	booleans    = map[string]string{"t": "t", "true": "t", "y": "t", "yes": "t", "on": "t", "1": "t", "f": "f", "false": "f", "n": "f", "no": "f", "off": "f", "0": "f"}
+	booleans    = map[string]string{
+		"t": "t", "true": "t", "y": "t", "yes": "t", "on": "t", "1": "t",
+		"f": "f", "false": "f", "n": "f", "no": "f", "off": "f", "0": "f",
+	}
 )
-
-func classify(sqlType string) class { return classes[sqltext.SplitType(sqlType).Base] }
 
 func trim(text []byte) []byte {
 	if n := len(text); n > 0 && text[0] > ' ' && text[n-1] > ' ' && text[0]|text[n-1] < utf8.RuneSelf {
@@ -50,17 +30,29 @@ func trim(text []byte) []byte {
 	return bytes.TrimSpace(text)
 }
 
+// isNullMarker reports whether text, which is not empty, is a common way to write a missing value.
+func isNullMarker(text []byte) bool {
+	return len(text) <= 4 && (text[0] > '9' || text[0] == '#') && slices.Contains(nullMarkers, string(text))
+}
+
 // converter checks a field, and adds it to the row.
 type converter func(*source.TextWriter, *field) error
 
 func (s *spelling) converter(c source.Column) converter {
 	kind, convert := classify(c.Type), s.valueConverter(c)
+	step := s.step
+	keepsSpaces := kind == isText || kind == isBytes
 	return func(w *source.TextWriter, f *field) error {
-		null := f.null || s.step.Null != nil && (!f.quoted || kind != isText) && string(f.text) == *s.step.Null
-		if !null && kind != isText && kind != isBytes && (kind != isJSON || f.json == nil) {
-			// In a column that is not text, these can be nothing but NULL.
+		null := f.null || step.Null != nil && (!f.quoted || kind != isText) && string(f.text) == *step.Null
+		if !null && !keepsSpaces && (kind != isJSON || f.json == nil) {
 			f.text = trim(f.text)
-			null = len(f.text) == 0 || kind != isOther && len(f.text) <= 4 && (f.text[0] > '9' || f.text[0] == '#') && slices.Contains(nullMarkers, string(f.text))
+			null = len(f.text) == 0
+			if !null && kind != isOther && isNullMarker(f.text) {
+				if err := checkMarker(step, f.text); err != nil {
+					return err
+				}
+				null = true
+			}
 		}
 		switch {
 		case !null:
@@ -73,6 +65,15 @@ func (s *spelling) converter(c source.Column) converter {
 	}
 }
 
+// checkMarker refuses, under @strict, to take text for NULL that @null does not name.
+func checkMarker(step *project.Step, text []byte) error {
+	if !step.Strict || step.Null != nil && *step.Null == string(text) {
+		return nil
+	}
+	return fmt.Errorf("%q would become NULL: if it stands for a missing value, set @null = %s, or remove @strict",
+		text, project.QuoteTOML(string(text)))
+}
+
 func (s *spelling) valueConverter(c source.Column) converter {
 	if element, isArray := strings.CutSuffix(c.Type, "[]"); isArray {
 		return s.arrayConverter(source.Column{Name: c.Name, Type: element})
@@ -80,9 +81,13 @@ func (s *spelling) valueConverter(c source.Column) converter {
 	t := sqltext.SplitType(c.Type)
 	switch kind := classify(c.Type); kind {
 	case isInteger, isDecimalNumber, isFloat:
-		return s.numberConverter(c, kind, t.Size, t.Scale)
-	case isDate, isTimestamp, isInstant, isClock:
-		return s.timeConverter(kind)
+		return s.numberConverter(c)
+	case isDate, isTimestamp, isInstant:
+		return s.dateConverter(kind)
+	case isClock:
+		return writeClock
+	case isInterval:
+		return writeInterval
 	case isBool:
 		return func(w *source.TextWriter, f *field) error {
 			return plainIf(w, []byte(booleans[strings.ToLower(string(f.text))]), f, "true or false")
@@ -92,16 +97,11 @@ func (s *spelling) valueConverter(c source.Column) converter {
 	case isJSON:
 		return func(w *source.TextWriter, f *field) error { return writeJSON(w, f, c.Type == "jsonb") }
 	case isBytes:
-		return func(w *source.TextWriter, f *field) error {
-			if !f.binary && bytes.HasPrefix(f.text, []byte(`\x`)) {
-				return w.Text(f.text)
-			}
-			w.Bytes(f.text)
-			return nil
-		}
+		return writeBytes
 	default:
+		isLimited := kind == isText && t.Sized
 		return func(w *source.TextWriter, f *field) error {
-			if kind == isText && t.Sized && len(f.text) > t.Size && utf8.RuneCount(bytes.TrimRight(f.text, " ")) > t.Size {
+			if isLimited && len(f.text) > t.Size && utf8.RuneCount(bytes.TrimRight(f.text, " ")) > t.Size {
 				return fmt.Errorf("%.60q is longer than %d characters", f.text, t.Size)
 			}
 			return w.Text(f.text)
@@ -117,23 +117,36 @@ func plainIf(w *source.TextWriter, value []byte, f *field, wanted string) error 
 	return nil
 }
 
+func writeBytes(w *source.TextWriter, f *field) error {
+	if f.typed != isBytes && bytes.HasPrefix(f.text, []byte(`\x`)) {
+		return w.Text(f.text)
+	}
+	w.Bytes(f.text)
+	return nil
+}
+
 func writeJSON(w *source.TextWriter, f *field, binary bool) error {
 	text := f.json
 	if text == nil {
-		if text = f.text; !isValidJSON(text) {
+		text = f.text
+		if !isValidJSON(text) {
 			return fmt.Errorf("%.60q is not JSON, or is nested more than %d deep", text, maxJSONDepth)
 		}
 	}
-	if nul := []byte(`\u0000`); binary && bytes.Contains(text, nul) {
-		pieces := bytes.Split(text, []byte(`\\`))
-		for i, piece := range pieces {
-			if pieces[i] = bytes.ReplaceAll(piece, nul, nil); len(pieces[i]) < len(piece) && !w.Clean {
-				return source.ErrNUL
-			} else if len(pieces[i]) < len(piece) {
-				w.Cleaned++
-			}
-		}
-		text = bytes.Join(pieces, []byte(`\\`))
+	nul := []byte(`\u0000`)
+	if !binary || !bytes.Contains(text, nul) {
+		return w.Text(text)
 	}
-	return w.Text(text)
+	pieces := bytes.Split(text, []byte(`\\`))
+	for i, piece := range pieces {
+		if !bytes.Contains(piece, nul) {
+			continue
+		}
+		if !w.Clean {
+			return source.ErrNUL
+		}
+		pieces[i] = bytes.ReplaceAll(piece, nul, nil)
+		w.Cleaned++
+	}
+	return w.Text(bytes.Join(pieces, []byte(`\\`)))
 }

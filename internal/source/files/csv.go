@@ -1,223 +1,209 @@
 package files
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
 	"nightload/internal/project"
 )
 
-// maxFields bounds the columns of a file.
-const maxFields = 20_000
+// topBytes is how much of a CSV file is searched for its header.
+const topBytes = 1 << 20
 
-// csvReader reads delimited text. encoding/csv would not do: it cannot tell
-// "" from an empty field, and it rewrites the line ends inside values.
+// delimiterHint is Excel's own way to name the delimiter, in the first line.
+var delimiterHint = regexp.MustCompile(`^\s*"?sep=([\t -~])"?(?:\r\n|\r|\n)`)
+
+var errEmptyFile = errors.New("the file is empty, without even a header, as a failed export leaves it: deliver it again, or remove it")
+
+// csvReader reads delimited text.
 type csvReader struct {
-	*lineReader
-	delimiter byte
-	header    header
-	named     int // the fields up to the header's last name
-	width     int // of the first row
-	hasHeader bool
-	hasQuotes bool
-	all       []field
-	joined    []byte // a row of several lines
-	unescaped []byte
-	padded    bool // a space follows each delimiter
+	splitter
+	header   header
+	wantsAll bool
+	needed   int // the fields that a row must have
+	width    int // of the first row
 }
 
-func openCSV(text *lineReader, step *project.Step, wanted *[]string, s *spelling) (reader, error) {
-	r := &csvReader{lineReader: text, hasHeader: step.Header == nil || *step.Header, hasQuotes: step.Quotes == nil || *step.Quotes}
-	delimiters := ",;\t|"
-	if step.Delimiter != "" {
-		delimiters = step.Delimiter
+// csvTop is the start of a file as one delimiter cuts it.
+type csvTop struct {
+	dialect
+	header header
+	rows   []row
+	ends   []position // of each row
+}
+
+// position is the end of a line.
+type position struct{ line, offset int64 }
+
+func openCSV(text io.Reader, q query) (reader, error) {
+	top, err := io.ReadAll(io.LimitReader(text, topBytes))
+	if err != nil {
+		return nil, err
 	}
-	var err error
-	if r.hasHeader {
-		if err = r.findHeader(delimiters, wanted); err == nil && r.header.names == nil && step.Kind == project.Files {
-			err = errors.New("the file is empty, without even a header, as a failed export leaves it: deliver it again, or remove it")
+	delimiters := cmp.Or(q.step.Delimiter, ",;\t|")
+	var start position
+	if hint := delimiterHint.FindSubmatch(top); hint != nil {
+		delimiters = string(hint[1])
+		start = position{line: int64(max(1, bytes.Count(hint[0], []byte("\n")))), offset: int64(len(hint[0]))}
+	}
+	best := q.findDelimiter(top, start, delimiters)
+	r := &csvReader{header: best.header, wantsAll: q.columns == nil, needed: best.header.width()}
+	r.dialect = best.dialect
+	switch {
+	case best.header.line > 0:
+		start = best.ends[len(best.header.above)]
+		isUnpadded := func(name string) bool { return !strings.HasPrefix(name, " ") }
+		r.padded = len(r.header.names) > 1 && !slices.ContainsFunc(r.header.names[1:], isUnpadded)
+	case !q.step.HasHeader():
+		r.needed = len(r.header.names)
+	case q.headerLine != 0:
+		return nil, fmt.Errorf("no row starts on line %d", q.headerLine)
+	case len(best.rows) > 0:
+		return nil, fmt.Errorf("there is no header, as %w", errOpenQuote)
+	case q.step.Kind == project.Files:
+		return nil, errEmptyFile
+	}
+	r.lines = linesFrom(io.MultiReader(bytes.NewReader(top[start.offset:]), text), start, textBuffer)
+	return r, r.header.err()
+}
+
+func linesFrom(text io.Reader, start position, buffer int) *lineReader {
+	return &lineReader{Reader: bufio.NewReaderSize(text, buffer), endsAtCR: true, number: start.line, offset: start.offset}
+}
+
+// findDelimiter tries each delimiter on the top of the file, and keeps the one that gives the best header.
+func (q query) findDelimiter(top []byte, start position, delimiters string) (best *csvTop) {
+	depths := []int{topRows}
+	if q.columns != nil {
+		depths = []int{1, maxTitleRows} // most files start with their header
+	}
+	for _, depth := range depths {
+		best = nil
+		for _, delimiter := range []byte(delimiters) {
+			quote := cmp.Or(q.step.Quote, `"`)[0]
+			t := &csvTop{dialect: dialect{delimiter: delimiter, quote: quote, hasQuotes: q.step.HasQuotes(), escapes: q.step.Escapes}}
+			t.read(top, start, depth)
+			t.header = q.findHeader(t.rows, false)
+			if best == nil || q.prefers(t, best) {
+				best = t
+			}
 		}
-	} else {
-		r.findDelimiter(delimiters, *wanted)
+		if best.header.complete() {
+			break
+		}
 	}
-	for r.named = len(r.header.names); r.named > 0 && strings.TrimSpace(r.header.names[r.named-1]) == ""; {
-		r.named--
+	if q.columns == nil && len(delimiters) > 1 && len(best.header.above) > 0 && regularity(best.header, best.rows) == 0 {
+		best.header = query{step: q.step, headerLine: cmp.Or(q.headerLine, best.rows[0].line)}.findHeader(best.rows, false)
 	}
-	s.semicolons = r.delimiter == ';'
-	return r, err
+	return best
 }
 
-func (r *csvReader) findDelimiter(delimiters string, wanted []string) {
-	start, _ := r.Peek(r.Size())
-	first, _, _ := bytes.Cut(bytes.TrimLeft(start, "\r\n"), []byte("\n"))
-	r.header = positional(wanted)
-	for _, r.delimiter = range []byte(delimiters + delimiters[:1]) {
-		if r.split(chomp(first)) == nil && len(r.all) == len(wanted) {
+// read parses up to limit rows that are not blank. A line that starts no row, such as a title with a stray quote, is one cell.
+func (t *csvTop) read(top []byte, at position, limit int) {
+	const buffer = 4 << 10
+	s := splitter{dialect: t.dialect, lines: linesFrom(bytes.NewReader(top[at.offset:]), at, buffer)}
+	afterBlank := false
+	for len(t.rows) < limit {
+		err := s.next()
+		if isEnd(err) {
 			return
 		}
-	}
-}
-
-// findHeader takes the first line that has the wanted names, with the delimiter that makes it so.
-func (r *csvReader) findHeader(delimiters string, wanted *[]string) error {
-	for r.number < maxTitleRows {
-		line, err := r.line()
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return err
+		if err != nil {
+			s.lines = linesFrom(bytes.NewReader(top[at.offset:]), at, buffer)
+			line, _ := s.lines.line()
+			s.cells = append(s.cells[:0], field{text: chomp(line)})
 		}
-		if declared, ok := bytes.CutPrefix(chomp(line), []byte("sep=")); ok && len(declared) == 1 { // Excel's own hint
-			delimiters = string(declared)
+		at = position{s.lines.number, s.lines.offset}
+		if blank(s.cells) {
+			afterBlank = true
 			continue
 		}
-		best, with := header{}, delimiters[0]
-		for _, r.delimiter = range []byte(delimiters) {
-			if r.split(chomp(line)) != nil || blank(r.all) {
-				continue
-			}
-			if h := matchHeader(texts(r.all), *wanted); h.better(best) || len(h.missing) == len(best.missing) && len(h.names) > len(best.names) {
-				best, with = h, r.delimiter
-			}
-		}
-		if best.names == nil || len(*wanted) == 0 && !r.looksLikeHeader(best, with) {
-			continue
-		}
-		if len(*wanted) == 0 {
-			*wanted = withoutBlanks(best.names)
-			best = matchHeader(best.names, *wanted)
-		}
-		if r.delimiter = with; best.better(r.header) {
-			r.header = best
-		}
-		if len(best.missing) == 0 {
-			r.padded = len(best.names) > 1 && !slices.ContainsFunc(best.names[1:], func(name string) bool { return !strings.HasPrefix(name, " ") })
-			break
-		}
-	}
-	return r.header.err()
-}
-
-// looksLikeHeader tells a header from a title when no columns are declared: it names about as many fields as the rows below have.
-func (r *csvReader) looksLikeHeader(h header, delimiter byte) bool {
-	below, _ := r.Peek(min(r.Buffered(), 16<<10))
-	lines := bytes.Count(below, []byte{r.end}) + 1
-	named := len(withoutBlanks(h.names))
-	return named > 1 && 2*named > bytes.Count(below, []byte{delimiter})/lines+1 || !bytes.ContainsAny(below, ",;\t|")
-}
-
-const bareQuotesHint = "; if the file does not quote its values, set @quotes = false"
-
-var errOpenQuote = errors.New("a quote is never closed" + bareQuotesHint)
-
-// split cuts a row into r.all.
-func (r *csvReader) split(row []byte) error {
-	r.all, r.unescaped = r.all[:0], r.unescaped[:0]
-	for len(r.all) <= maxFields {
-		if r.padded && len(r.all) > 0 {
-			row = bytes.TrimPrefix(row, []byte(" "))
-		}
-		var f field
-		var end int
-		if r.hasQuotes && len(row) > 0 && row[0] == '"' {
-			if f.text, end = r.unquote(row); end < 0 {
-				return errOpenQuote
-			}
-			for f.quoted = true; end < len(row) && row[end] == ' '; {
-				end++
-			}
-			if end < len(row) && row[end] != r.delimiter {
-				return errors.New(`text follows a closing quote; a quote inside a quoted value is written ""` + bareQuotesHint)
-			}
-		} else {
-			if end = bytes.IndexByte(row, r.delimiter); end < 0 {
-				end = len(row)
-			}
-			f.text, f.null = row[:end], end == 0
-		}
-		if r.all = append(r.all, f); end == len(row) {
-			return nil
-		}
-		row = row[end+1:]
-	}
-	return fmt.Errorf("the row has more than %d fields", maxFields)
-}
-
-// unquote reads the quoted value that starts row, and where it ends; that is negative if it does not.
-func (r *csvReader) unquote(row []byte) (text []byte, end int) {
-	start := len(r.unescaped)
-	for from := 1; ; {
-		i := bytes.IndexByte(row[from:], '"')
-		if i < 0 {
-			return nil, -1
-		}
-		if i += from; i+1 == len(row) || row[i+1] != '"' {
-			if from == 1 {
-				return row[1:i], i + 1
-			}
-			r.unescaped = append(r.unescaped, row[from:i]...)
-			return r.unescaped[start:], i + 1
-		}
-		r.unescaped, from = append(r.unescaped, row[from:i+1]...), i+2
+		t.rows = append(t.rows, row{line: s.line, cells: keep(s.cells), afterBlank: afterBlank, malformed: err != nil})
+		t.ends = append(t.ends, at)
+		afterBlank = false
 	}
 }
 
-// row reads the lines of one row.
-func (r *csvReader) row(rec *record) error {
-	line, err := r.line()
-	if rec.line, rec.raw = r.number, chomp(line); err != nil {
-		return err
+// prefers reports whether one delimiter suits the file better than another.
+func (q query) prefers(a, b *csvTop) bool {
+	switch {
+	case q.columns == nil:
+		return a.suitsBetter(b)
+	case !q.step.HasHeader():
+		return a.startsWith(len(q.columns)) && !b.startsWith(len(q.columns))
+	case a.header.better(b.header) || b.header.better(a.header):
+		return a.header.better(b.header)
+	case a.header.line != b.header.line:
+		return a.header.line < b.header.line
 	}
-	fault := r.split(rec.raw)
-	for r.joined = r.joined[:0]; errors.Is(fault, errOpenQuote); fault = r.split(rec.raw) {
-		if len(r.joined) == 0 {
-			r.joined = append(r.joined, line...)
+	return len(a.header.names) > len(b.header.names)
+}
+
+func (t *csvTop) startsWith(fields int) bool {
+	return len(t.rows) > 0 && len(t.rows[0].cells) == fields && !t.rows[0].malformed
+}
+
+// suitsBetter compares two delimiters where no column's name is known. For one column, the best cuts nothing.
+func (t *csvTop) suitsBetter(other *csvTop) bool {
+	mine, theirs := regularity(t.header, t.rows), regularity(other.header, other.rows)
+	switch {
+	case mine != theirs:
+		return mine > theirs
+	case mine == 0:
+		return t.cutRows() < other.cutRows()
+	}
+	return len(t.header.names) > len(other.header.names) || len(t.header.names) == len(other.header.names) && other.delimiter == ','
+}
+
+func (t *csvTop) cutRows() (n int) {
+	for _, r := range t.rows {
+		if len(r.cells) > 1 || r.malformed {
+			n++
 		}
-		for quotes := 0; quotes%2 == 0; quotes += bytes.Count(line, []byte(`"`)) { // until the open quote can have closed
-			if line, err = r.line(); errors.Is(err, io.EOF) {
-				return errOpenQuote
-			} else if err != nil {
-				return err
-			}
-			if r.joined = append(r.joined, line...); len(r.joined) > maxRow {
-				return errLongRow
-			}
-		}
-		rec.raw = chomp(r.joined)
 	}
-	if fault != nil && len(r.joined) > 0 { // where the next row starts is anyone's guess
-		return errOpenQuote
-	} else if fault != nil {
-		return badRow{err: fault}
-	}
-	return nil
+	return n
 }
 
 func (r *csvReader) next(rec *record) error {
 	for {
-		if err := r.row(rec); err != nil {
+		err := r.splitter.next()
+		rec.line, rec.raw = r.line, r.text[:r.end]
+		switch {
+		case err != nil:
 			return err
-		}
-		if blank(r.all) || r.hasHeader && r.header.repeats(r.all) {
+		case blank(r.cells) || r.header.repeats(r.cells):
 			continue
-		}
-		// Delimiters may trail the rows if they trail all of them. In one alone, they could hide a value that was split in two.
-		n, width := len(r.all), len(r.header.names)
-		if r.width == 0 && n >= r.named && (n <= width || blank(r.all[width:])) {
-			r.width = n
-		}
-		if n < r.named || n != r.width && max(n, r.width) > width || n > width && !blank(r.all[width:]) {
-			return badRow{err: fmt.Errorf("the row has %d fields, but there should be %d", n, r.named)}
-		}
-		for i, place := range r.header.places {
-			rec.fields[i] = r.all[place]
+		case !r.fits():
+			return badRow{err: fmt.Errorf("the row has %d fields, but there should be %d", len(r.cells), r.needed)}
+		case r.wantsAll:
+			rec.fields = append(rec.fields[:0], r.cells[:min(len(r.cells), len(r.header.names))]...)
+		default:
+			rec.pick(r.cells, r.header.places)
 		}
 		return nil
 	}
 }
+
+// fits reports whether the row has the header's fields. Delimiters may trail the rows if they trail
+// all of them. In one alone, they could hide a value that was split in two.
+func (r *csvReader) fits() bool {
+	n, named := len(r.cells), len(r.header.names)
+	if n < r.needed || n > named && !blank(r.cells[named:]) {
+		return false
+	}
+	if r.width == 0 {
+		r.width = n
+	}
+	return n == r.width || max(n, r.width) <= named
+}
+
+func (r *csvReader) layout() layout { return layout{header: r.header, delimiter: r.delimiter} }
 
 func (r *csvReader) close() {}

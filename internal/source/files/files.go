@@ -27,7 +27,8 @@ func (s *Source) Describe(ctx context.Context, shape *source.Shape) error {
 	if err != nil {
 		return err
 	}
-	if shape.Files, err = location.Glob(ctx, s.Location, pattern); err != nil {
+	shape.Files, err = location.Glob(ctx, s.Location, pattern)
+	if err != nil {
 		return shape.Step.Errorf("%w", err)
 	}
 	source.SortFiles(shape.Files)

@@ -1,8 +1,8 @@
 package files
 
 import (
-	"bufio"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 
@@ -15,6 +15,7 @@ import (
 
 	"nightload/internal/location"
 	"nightload/internal/project"
+	"nightload/internal/source"
 )
 
 // input is a file, or a program's output.
@@ -25,70 +26,125 @@ type input struct {
 	again               func() (io.ReadCloser, error)
 }
 
-// open starts reading the wanted columns. With none, it takes all that the file has.
-func (in input) open(body io.Reader, step *project.Step, wanted *[]string, spelling *spelling) (r reader, err error) {
-	var closers []func()
-	defer func() {
-		if r = (closing{r, closers}); err != nil {
-			r.close()
-		}
-	}()
-	switch in.compression {
-	case ".gz":
-		if body, err = gzip.NewReader(body); errors.Is(err, io.EOF) {
-			err = io.ErrUnexpectedEOF
-		}
-	case ".zst":
-		var z *zstd.Decoder
-		if z, err = zstd.NewReader(body, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(64<<20)); err == nil {
-			body, closers = z, append(closers, z.Close)
-		}
-	}
+// open starts reading a body of the input.
+func (in input) open(body io.Reader, q query) (reader, error) {
+	body, release, err := in.decompress(body)
 	if err != nil {
 		return nil, err
 	}
-	if in.format == project.Parquet || in.format == project.XLSX { // these are read from their end
-		var whole *os.File
-		if whole, err = location.Scratch(); err != nil {
-			return nil, err
-		}
-		closers = append(closers, func() { _ = whole.Close() })
-		size, err := io.Copy(whole, body)
-		if err != nil {
-			return nil, err
-		}
-		if in.format == project.Parquet {
-			return openParquet(whole, size, wanted)
-		}
-		spelling.serials = true
-		return openWorkbook(whole, size, step, wanted, spelling)
+	if in.format == project.Parquet || in.format == project.XLSX {
+		defer release()
+		return in.openCopy(body, q)
 	}
 	decoder := encoding.Nop
-	if step.Encoding != "" {
-		decoder, _ = htmlindex.Get(step.Encoding)
+	if q.step.Encoding != "" {
+		decoder, _ = htmlindex.Get(q.step.Encoding)
 	}
-	text := &lineReader{Reader: bufio.NewReaderSize(transform.NewReader(body, unicode.BOMOverride(decoder.NewDecoder())), 256<<10)}
+	text := transform.NewReader(body, unicode.BOMOverride(decoder.NewDecoder()))
+	var r reader
 	switch in.format {
 	case project.CSV:
-		return openCSV(text, step, wanted, spelling)
+		r, err = openCSV(text, q)
 	case project.JSONLines, project.JSON:
-		return openJSON(text, in.format, wanted)
+		r, err = openJSON(text, in.format, q)
 	case project.Lines:
-		return openLines(text, wanted)
+		r, err = openLines(text, q)
+	default:
+		err = errors.New(`the extension does not tell the format: set @format to "csv", "jsonl", "json", "lines", "parquet" or "xlsx"`)
 	}
-	return nil, errors.New(`the extension does not tell the format: set @format to "csv", "jsonl", "json", "lines", "parquet" or "xlsx"`)
+	if err != nil {
+		release()
+		return nil, err
+	}
+	return closing{r, release}, nil
 }
 
+func (in input) decompress(body io.Reader) (_ io.Reader, release func(), err error) {
+	switch in.compression {
+	case ".gz":
+		body, err = gzip.NewReader(body)
+		if errors.Is(err, io.EOF) {
+			err = io.ErrUnexpectedEOF
+		}
+	case ".zst":
+		z, err := zstd.NewReader(body, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(64<<20))
+		return z, z.Close, err
+	}
+	return body, func() {}, err
+}
+
+// openCopy opens a format that is read from its end, and so needs a local copy.
+func (in input) openCopy(body io.Reader, q query) (reader, error) {
+	whole, size, err := localCopy(body)
+	if err != nil {
+		return nil, err
+	}
+	open := openWorkbook
+	if in.format == project.Parquet {
+		open = openParquet
+	}
+	r, err := open(whole, size, q)
+	if err != nil {
+		_ = whole.Close()
+		return nil, err
+	}
+	return closing{r, func() { _ = whole.Close() }}, nil
+}
+
+// sheets lists those of a workbook that are not empty.
+func (in input) sheets() ([]string, error) {
+	body, release, err := in.decompress(in.body)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	whole, size, err := localCopy(body)
+	if err != nil {
+		return nil, err
+	}
+	defer whole.Close()
+	book, err := readWorkbook(whole, size)
+	if err != nil {
+		return nil, err
+	}
+	return book.filledSheets()
+}
+
+func localCopy(body io.Reader) (*os.File, int64, error) {
+	whole, err := location.Scratch()
+	if err != nil {
+		return nil, 0, err
+	}
+	size, err := io.Copy(whole, body)
+	if err != nil {
+		_ = whole.Close()
+		return nil, 0, err
+	}
+	return whole, size, nil
+}
+
+// fault places an error in the input, and says what to do about it where that depends on the input. line may be 0.
+func (in input) fault(line int64, err error) error {
+	isText := in.format != project.Parquet && in.format != project.XLSX
+	switch {
+	case errors.Is(err, source.ErrNotUTF8) && isText:
+		err = fmt.Errorf(`%w: say what it is, as in -- @encoding = "windows-1252"`, err)
+	case errors.Is(err, io.ErrUnexpectedEOF) && (in.compression != "" || in.format == project.JSON):
+		err = errors.New("the file is cut short")
+	}
+	if line == 0 {
+		return fmt.Errorf("%s: %w", in.name, err)
+	}
+	return fmt.Errorf("%s:%d: %w", in.name, line, err)
+}
+
+// closing is a reader with something more to let go of.
 type closing struct {
 	reader
-	closers []func()
+	release func()
 }
 
 func (c closing) close() {
-	if c.reader != nil {
-		c.reader.close()
-	}
-	for _, fn := range c.closers {
-		fn()
-	}
+	c.reader.close()
+	c.release()
 }

@@ -3,11 +3,8 @@ package files
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -21,14 +18,22 @@ const maxJSONDepth = 500
 // jsonReader reads objects: one to a line, or as the elements of an array, or one after another.
 type jsonReader struct {
 	*lineReader
-	wanted *[]string
-	places map[string]int // of each key seen among the wanted columns, or -1
-	grow   bool           // keys become columns as they are seen
+	columns  []wanted
+	wantsAll bool
+	keys     map[string]jsonKey
+	seen     []bool     // for each column, whether any object had it
+	filledBy []likeness // for each column, that of this object's key
 
 	decoder *json.Decoder // nil for one object to a line
 	counted *countingReader
 	inArray bool
 	raw     json.RawMessage
+}
+
+// jsonKey is the column that a key fills, unless it is unlike them all.
+type jsonKey struct {
+	column   int
+	likeness likeness
 }
 
 // countingReader gives a decoder no more than a row's worth, and knows the line of an offset.
@@ -55,33 +60,35 @@ func (c *countingReader) lineAt(offset int64) int64 {
 	return c.lines + 1
 }
 
-func openJSON(text *lineReader, format string, wanted *[]string) (reader, error) {
-	r := &jsonReader{lineReader: text, wanted: wanted, places: map[string]int{}, grow: len(*wanted) == 0}
-	start, err := text.Peek(4096)
-	if err != nil && !errors.Is(err, io.EOF) {
+func openJSON(text io.Reader, format string, q query) (reader, error) {
+	lines, err := newLines(text)
+	if err != nil {
 		return nil, err
 	}
+	r := &jsonReader{lineReader: lines, columns: q.columns, wantsAll: q.columns == nil, keys: map[string]jsonKey{}}
+	r.seen = make([]bool, len(r.columns))
+	r.filledBy = make([]likeness, len(r.columns))
+	start, _ := lines.Peek(min(lines.Buffered(), 4096))
 	start = bytes.TrimSpace(start)
 	first, _, _ := bytes.Cut(start, []byte("\n"))
-	if r.inArray = bytes.HasPrefix(start, []byte("[")); r.inArray || format == project.JSON || string(bytes.TrimSpace(first)) == "{" {
-		r.counted = &countingReader{Reader: text}
+	r.inArray = bytes.HasPrefix(start, []byte("["))
+	if r.inArray || format == project.JSON || string(bytes.TrimSpace(first)) == "{" {
+		r.counted = &countingReader{Reader: lines}
 		r.decoder = json.NewDecoder(r.counted)
 	}
 	if r.inArray {
 		_, err = r.decoder.Token()
-		return r, err
 	}
-	return r, nil
+	return r, err
 }
 
 // object reads the next object's text.
 func (r *jsonReader) object(rec *record) error {
-	if r.decoder == nil {
-		for {
-			line, err := r.line()
-			if rec.line, rec.raw = r.number, bytes.TrimSpace(chomp(line)); err != nil || len(rec.raw) > 0 {
-				return err
-			}
+	for r.decoder == nil {
+		line, err := r.line()
+		rec.line, rec.raw = r.number, bytes.TrimSpace(chomp(line))
+		if err != nil || len(rec.raw) > 0 {
+			return err
 		}
 	}
 	if r.inArray && !r.decoder.More() {
@@ -94,7 +101,8 @@ func (r *jsonReader) object(rec *record) error {
 	if err != nil {
 		r.raw = nil
 	}
-	rec.line, rec.raw = r.counted.lineAt(r.decoder.InputOffset()-int64(len(r.raw))), r.raw
+	rec.line = r.counted.lineAt(r.decoder.InputOffset() - int64(len(r.raw)))
+	rec.raw = r.raw
 	return err
 }
 
@@ -102,77 +110,114 @@ func (r *jsonReader) next(rec *record) error {
 	if err := r.object(rec); err != nil {
 		return err
 	}
-	if len(rec.raw) > maxJSONDepth && depth(rec.raw) > maxJSONDepth {
+	switch {
+	case len(rec.raw) > maxJSONDepth && depth(rec.raw) > maxJSONDepth:
 		return badRow{err: fmt.Errorf("the row is nested more than %d deep", maxJSONDepth)}
-	}
-	if r.decoder == nil && !gjson.ValidBytes(rec.raw) {
-		return badRow{err: fmt.Errorf("the line is not JSON: %w", json.Unmarshal(rec.raw, new(any)))}
-	}
-	if rec.raw[0] != '{' {
+	case r.decoder == nil && !gjson.ValidBytes(rec.raw):
+		return badRow{err: fmt.Errorf("the line is not JSON: %w", json.Unmarshal(rec.raw, new(json.RawMessage)))}
+	case rec.raw[0] != '{':
 		return badRow{err: fmt.Errorf("a row must be a JSON object, not %.40s", rec.raw)}
 	}
+	return r.fill(rec)
+}
+
+// fill gives each column the value of the key that is most like its name.
+func (r *jsonReader) fill(rec *record) (fault error) {
 	for i := range rec.fields {
 		rec.fields[i] = field{null: true}
+		r.filledBy[i] = unlike
 	}
-	found, keys := false, 0
-	var fault error
-	gjson.ParseBytes(rec.raw).ForEach(func(key, value gjson.Result) bool {
-		keys++
-		if i := r.place(key.Str, rec); i >= 0 {
-			f := jsonField(rec.raw[value.Index:value.Index+len(value.Raw)], value)
-			f.named = key.Str == (*r.wanted)[i]
-			if earlier := rec.fields[i]; earlier.json != nil && earlier.named == f.named {
-				fault = badRow{(*r.wanted)[i], fmt.Errorf("the object has two keys for it, one being %q: declare the one that you mean as it is spelt", key.Str)}
-			} else if !earlier.named {
-				rec.fields[i], found = f, true
-			}
+	hasKeys, hasColumns := false, false
+	gjson.ParseBytes(rec.raw).ForEach(func(name, value gjson.Result) bool {
+		hasKeys = true
+		key := r.key(name.Str, rec)
+		if key.likeness == unlike {
+			return true
+		}
+		hasColumns = true
+		switch earlier := r.filledBy[key.column]; {
+		case key.likeness == earlier:
+			twice := fmt.Errorf("the object has two keys for it, one being %q: name the one that you mean with @from", name.Str)
+			fault = badRow{r.columns[key.column].name, twice}
+		case key.likeness < earlier:
+			rec.fields[key.column] = jsonField(rec.raw[value.Index:value.Index+len(value.Raw)], value)
+			r.filledBy[key.column] = key.likeness
 		}
 		return true
 	})
-	if !found && keys > 0 {
-		return badRow{err: fmt.Errorf("the object has none of the declared columns (%s): %.80s", strings.Join(*r.wanted, ", "), rec.raw)}
+	switch {
+	case r.wantsAll && len(r.columns) > MaxColumns:
+		return errManyColumns
+	case hasKeys && !hasColumns:
+		var names []string
+		for _, c := range r.columns {
+			names = append(names, c.name)
+		}
+		return badRow{err: fmt.Errorf("the object has none of the declared columns (%s): %.80s", strings.Join(names, ", "), rec.raw)}
 	}
 	return fault
 }
 
 // jsonField is a value whose JSON is raw.
 func jsonField(raw []byte, value gjson.Result) field {
-	f := field{text: raw, json: raw, quoted: true, null: value.Type == gjson.Null, exact: value.Type == gjson.Number}
-	if value.Type == gjson.String {
-		if f.text = raw[1 : len(raw)-1]; bytes.IndexByte(raw, '\\') >= 0 {
+	f := field{text: raw, json: raw, quoted: true}
+	switch value.Type {
+	case gjson.Null:
+		f.null = true
+	case gjson.Number:
+		f.typed = isDecimalNumber
+	case gjson.True, gjson.False:
+		f.typed = isBool
+	case gjson.JSON:
+		f.typed = isJSON
+	case gjson.String: // JSON has no other way to write a date
+		f.text = raw[1 : len(raw)-1]
+		if bytes.IndexByte(raw, '\\') >= 0 {
 			f.text = []byte(value.Str)
 		}
 	}
 	return f
 }
 
-func (r *jsonReader) place(key string, rec *record) int {
-	i, seen := r.places[key]
-	if seen {
-		return i
+// key finds the column that a key fills. Where every column is wanted, a new key makes one.
+func (r *jsonReader) key(name string, rec *record) jsonKey {
+	if key, known := r.keys[name]; known {
+		return key
 	}
-	if i = slices.Index(*r.wanted, key); i < 0 && fold(key) != "" {
-		i = slices.IndexFunc(*r.wanted, func(name string) bool { return fold(name) == fold(key) })
+	name = strings.Clone(name)
+	key := jsonKey{likeness: unlike}
+	switch {
+	case !r.wantsAll:
+		spelt := keysOf(name)
+		for i := range r.columns {
+			if l := r.columns[i].likeness(spelt); l < key.likeness {
+				key = jsonKey{i, l}
+			}
+		}
+	case len(r.columns) <= MaxColumns:
+		key = jsonKey{len(r.columns), identical}
+		r.columns = append(r.columns, wanted{name: name})
+		r.seen = append(r.seen, true)
+		r.filledBy = append(r.filledBy, unlike)
+		rec.fields = append(rec.fields, field{null: true})
 	}
-	if i < 0 && r.grow && len(*r.wanted) < 1000 {
-		i, *r.wanted, rec.fields = len(*r.wanted), append(*r.wanted, strings.Clone(key)), append(rec.fields, field{null: true})
+	if key.likeness != unlike {
+		r.seen[key.column] = true
 	}
-	if len(r.places) < maxFields {
-		r.places[strings.Clone(key)] = i
+	if len(r.keys) < maxFields {
+		r.keys[name] = key
 	}
-	return i
+	return key
 }
 
-// absent lists the wanted columns that no object had.
-func (r *jsonReader) absent() []string {
-	seen := slices.Collect(maps.Values(r.places))
-	var names []string
-	for i, name := range *r.wanted {
-		if len(seen) > 0 && !slices.Contains(seen, i) {
-			names = append(names, name)
+func (r *jsonReader) layout() (l layout) {
+	for i, c := range r.columns {
+		l.names = append(l.names, c.name)
+		if len(r.keys) > 0 && !r.seen[i] {
+			l.lacking = append(l.lacking, c.name)
 		}
 	}
-	return names
+	return l
 }
 
 func isValidJSON(text []byte) bool { return depth(text) <= maxJSONDepth && gjson.ValidBytes(text) }

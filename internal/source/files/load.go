@@ -1,7 +1,6 @@
 package files
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,108 +10,166 @@ import (
 
 	"nightload/internal/project"
 	"nightload/internal/source"
+	"nightload/internal/suggest"
 )
 
 // load writes the requested columns of every row.
-func (in input) load(ctx context.Context, req source.Request, w io.Writer) (out source.Outcome, err error) {
+func (in input) load(ctx context.Context, req source.Request, w io.Writer) (source.Outcome, error) {
 	step := req.Shape.Step
 	columns := slices.DeleteFunc(slices.Clone(req.Shape.Columns), func(c source.Column) bool { return c.Name == source.FileColumn })
-	wanted := (&source.Shape{Columns: columns}).Names()
-	if len(wanted) == 0 {
-		return out, step.Errorf("declare at least one column besides %s", source.FileColumn)
-	}
-	spelling := newSpelling(step, columns)
-	spelling.survey = func(settled func() bool) error { return in.survey(ctx, step, wanted, spelling, settled) }
-	r, err := in.open(in.body, step, &wanted, spelling)
+	names := (&source.Shape{Columns: columns}).Names()
+	q, err := newQuery(step, names)
 	if err != nil {
-		return out, in.fault(0, err)
+		return source.Outcome{}, err
+	}
+	r, err := in.open(in.body, q)
+	if err != nil {
+		return source.Outcome{}, in.fault(0, err)
 	}
 	defer r.close()
+	spelling := newSpelling(step, columns)
+	spelling.semicolons = r.layout().delimiter == ';'
+	spelling.survey = func(settled func() bool) error { return in.survey(ctx, q, spelling, settled) }
 
-	text := &source.TextWriter{W: w, Clean: step.Clean}
-	var places []int // of each column's field, or -1 for the file's name
-	var converters []converter
-	output := req.Columns()
-	for _, c := range output {
-		places, converters = append(places, slices.Index(wanted, c.Name)), append(converters, spelling.converter(c))
+	l := &loading{in: in, req: req, text: source.TextWriter{W: w, Clean: step.Clean}}
+	l.rec.fields = make([]field, len(names))
+	fileName := &field{text: []byte(in.name), quoted: true}
+	for _, c := range req.Columns() {
+		out := output{name: c.Name, field: fileName, convert: spelling.converter(c)}
+		if i := slices.Index(names, c.Name); i >= 0 {
+			out.field = &l.rec.fields[i]
+		}
+		l.outputs = append(l.outputs, out)
 	}
-	lines := &lineIndex{}
-	out.Notes, out.Place = map[string]int64{}, func(row int64) string { return fmt.Sprint(in.name, ":", lines.of(row)) }
-	rec, name := record{fields: make([]field, len(wanted))}, field{text: []byte(in.name), quoted: true}
-	for n := 0; n%4096 != 0 || ctx.Err() == nil; n++ {
-		err := io.EOF
-		if req.Limit == 0 || text.Rows < req.Limit {
-			err = r.next(&rec)
-		}
-		for i := 0; err == nil && i < len(output); i++ {
-			f := &name
-			if places[i] >= 0 {
-				f = &rec.fields[places[i]]
-			}
-			if fault := converters[i](text, f); fault != nil {
-				err = badRow{output[i].Name, fault}
-			}
-		}
-		if err == nil {
-			lines.add(text.Rows+1, rec.line)
-			if err := text.End(); err != nil {
-				return out, err
-			}
-			continue
-		}
-		if err == io.EOF { //nolint:errorlint // a wrapped EOF is a lost connection
-			if out.Rows = text.Rows; text.Cleaned > 0 {
-				out.Notes["values_cleaned"] = text.Cleaned
-			}
-			if objects, ok := r.(closing).reader.(*jsonReader); ok {
-				for _, name := range objects.absent() {
-					out.Notes["files_without_key_"+name]++
-				}
-			}
-			return out, nil
-		}
-		bad, ok := errors.AsType[badRow](err)
-		if _, unsettled := errors.AsType[ambiguity](bad.err); !ok || unsettled || errors.Is(bad.err, source.ErrNotUTF8) || step.MaxRejects == 0 {
-			return out, in.fault(rec.line, err)
-		}
-		if req.Rejected+len(out.Rejects) == step.MaxRejects {
-			return out, fmt.Errorf("%w\n  That is more bad rows than @max_rejects = %d allows", in.fault(rec.line, err), step.MaxRejects)
-		}
-		out.Rejects = append(out.Rejects, source.Reject{File: in.name, Line: rec.line, Column: bad.column, Error: bad.err.Error(), Text: rec.text()})
-		out.Notes["rows_rejected"]++
-		text.Line = text.Line[:0]
-	}
-	return out, ctx.Err()
+	err = l.copyRows(ctx, r)
+	return l.outcome(r.layout()), err
 }
 
-func (in input) fault(line int64, err error) error {
-	if bad, _ := errors.AsType[badRow](err); errors.Is(cmp.Or(bad.err, err), source.ErrNotUTF8) {
-		err = fmt.Errorf(`%w: say what it is, as in -- @encoding = "windows-1252"`, err)
-	} else if errors.Is(err, io.ErrUnexpectedEOF) && (in.compression != "" || in.format == project.JSON) {
-		err = errors.New("the file is cut short")
+// newQuery asks for the declared columns of a step.
+func newQuery(step *project.Step, names []string) (query, error) {
+	q := query{step: step}
+	if len(names) == 0 {
+		return q, step.Errorf("declare at least one column besides %s", source.FileColumn)
 	}
-	if line == 0 {
-		return fmt.Errorf("%s: %w", in.name, err)
+	for _, name := range names {
+		c := wantName(name)
+		if from, ok := step.From[name]; ok {
+			c = wantOrigin(name, from)
+		}
+		q.columns = append(q.columns, c)
 	}
-	return fmt.Errorf("%s:%d: %w", in.name, line, err)
+	for _, typed := range step.Optional {
+		name, ok := project.Resolve(typed, names)
+		if !ok {
+			return q, step.Errorf("@optional: there is no column %q%s", typed, suggest.OrList(typed, names))
+		}
+		q.columns[slices.Index(names, name)].optional = true
+	}
+	return q, nil
+}
+
+// loading is one input on its way into a COPY stream.
+type loading struct {
+	in      input
+	req     source.Request
+	rec     record
+	outputs []output
+	text    source.TextWriter
+	lines   lineIndex
+	rejects []source.Reject
+}
+
+// output is a column of the stream.
+type output struct {
+	name    string
+	field   *field
+	convert converter
+}
+
+func (l *loading) copyRows(ctx context.Context, r reader) error {
+	for n := 0; l.req.Limit == 0 || l.text.Rows < l.req.Limit; n++ {
+		if n%4096 == 0 && ctx.Err() != nil {
+			return ctx.Err()
+		}
+		err := r.next(&l.rec)
+		if err == nil {
+			err = l.convertRow()
+		}
+		switch {
+		case err == nil:
+			l.lines.add(l.text.Rows+1, l.rec.line)
+			err = l.text.End()
+		case isEnd(err):
+			return nil
+		default:
+			err = l.reject(err)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *loading) convertRow() error {
+	for _, out := range l.outputs {
+		if err := out.convert(&l.text, out.field); err != nil {
+			return badRow{out.name, err}
+		}
+	}
+	return nil
+}
+
+// reject sets a bad row aside, if it may.
+func (l *loading) reject(fault error) error {
+	bad, isRow := errors.AsType[badRow](fault)
+	_, isAmbiguous := errors.AsType[ambiguity](fault)
+	limit := l.req.Shape.Step.MaxRejects
+	if !isRow || isAmbiguous || errors.Is(fault, source.ErrNotUTF8) || limit == 0 {
+		return l.in.fault(l.rec.line, fault)
+	}
+	if l.req.Rejected+len(l.rejects) == limit {
+		return fmt.Errorf("%w\n  That is more bad rows than @max_rejects = %d allows", l.in.fault(l.rec.line, fault), limit)
+	}
+	reject := source.Reject{File: l.in.name, Line: l.rec.line, Column: bad.column, Error: bad.err.Error(), Text: l.rec.text()}
+	l.rejects = append(l.rejects, reject)
+	l.text.Line = l.text.Line[:0]
+	return nil
+}
+
+func (l *loading) outcome(file layout) source.Outcome {
+	out := source.Outcome{Rows: l.text.Rows, Rejects: l.rejects, Notes: map[string]int64{}}
+	out.Place = func(row int64) string { return fmt.Sprint(l.in.name, ":", l.lines.of(row)) }
+	if l.text.Cleaned > 0 {
+		out.Notes["values_cleaned"] = l.text.Cleaned
+	}
+	if len(l.rejects) > 0 {
+		out.Notes["rows_rejected"] = int64(len(l.rejects))
+	}
+	for _, name := range file.lacking {
+		out.Notes["files_without_key_"+name]++
+	}
+	return out
 }
 
 // survey reads the file a second time, from its start, until its spelling is settled.
-func (in input) survey(ctx context.Context, step *project.Step, wanted []string, s *spelling, settled func() bool) error {
+func (in input) survey(ctx context.Context, q query, s *spelling, settled func() bool) error {
 	body, err := in.again()
 	if err != nil {
 		return err
 	}
 	defer body.Close()
-	r, err := in.open(body, step, &wanted, s)
+	r, err := in.open(body, q)
 	if err != nil {
 		return err
 	}
 	defer r.close()
-	for rec := (record{fields: make([]field, len(wanted))}); !settled() && ctx.Err() == nil; {
-		if err := r.next(&rec); err == nil {
+	rec := record{fields: make([]field, len(q.columns))}
+	for !settled() && ctx.Err() == nil {
+		err := r.next(&rec)
+		if err == nil {
 			s.learn(rec.fields)
-		} else if _, bad := errors.AsType[badRow](err); !bad {
+		} else if !IsBadRow(err) {
 			break // the first reading reports it
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/big"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 
 	"nightload/internal/project"
 	"nightload/internal/source"
+	"nightload/internal/sqltext"
 )
 
 // scanPlain measures a number that is only a minus, digits and a point.
@@ -35,7 +35,10 @@ func scanPlain(text []byte) (whole, fraction int, ok bool) {
 	return point, len(text) - point - 1, point > 0 && point < len(text)-1
 }
 
-var scientific = regexp.MustCompile(`^-?\d+(\.\d+)?[eE][-+]?\d{1,3}$`)
+var (
+	scientific  = regexp.MustCompile(`^-?\d+(\.\d+)?[eE][-+]?\d{1,3}$`)
+	numberWords = regexp.MustCompile(`^(?i)[-+]?(nan|inf|infinity)$`)
+)
 
 func isPlainNumber(text []byte) bool {
 	_, _, ok := scanPlain(text)
@@ -50,7 +53,8 @@ type number struct {
 }
 
 var (
-	numberMarks = strings.NewReplacer("\u2212", "-", " ", "_", "\u00a0", "_", "\u202f", "_", "\u2009", "_", "'", "_", "\u2019", "_", "$", "", "€", "", "£", "", "¥", "", "₹", "")
+	numberMarks = strings.NewReplacer("\u2212", "-", " ", "_", "\u00a0", "_", "\u202f", "_", "\u2009", "_",
+		"'", "_", "\u2019", "_", "$", "", "€", "", "£", "", "¥", "", "₹", "")
 	numberParts = regexp.MustCompile(`^(\()?_*([-+])?_*([0-9.,](?:[0-9.,_]*[0-9.,])?)([eE][-+]?[0-9]{1,3})?_*([-)])?$`)
 	// Groups of three digits, or of two in the Indian way.
 	groupedDigits = regexp.MustCompile(`^(?:[0-9]*|[1-9][0-9]{0,2}(?:_[0-9]{3})+|[1-9][0-9]?(?:_[0-9]{2})+_[0-9]{3})$`)
@@ -71,7 +75,7 @@ func readNumber(text []byte) number {
 func (n number) with(decimal byte) string {
 	whole, fraction, _ := strings.Cut(n.body, string(decimal))
 	whole = strings.ReplaceAll(whole, string('.'+','-decimal), "_")
-	if !groupedDigits.MatchString(whole) || strings.Trim(fraction, "0123456789") != "" || strings.ContainsAny(fraction, "._,") || whole+fraction == "" {
+	if !groupedDigits.MatchString(whole) || strings.ContainsAny(fraction, "._,") || whole+fraction == "" {
 		return ""
 	}
 	return n.sign + strings.TrimSuffix(cmp.Or(strings.ReplaceAll(whole, "_", ""), "0")+"."+fraction, ".") + n.exponent
@@ -88,37 +92,121 @@ func (n number) shows() byte {
 	return 0
 }
 
-func (s *spelling) show(own *byte, mark byte) {
-	*own, s.decimal = mark, cmp.Or(s.decimal, mark)
+// groupsWithPoints reports whether the number is such as 1.234,50.
+func (n number) groupsWithPoints() bool {
+	return strings.Contains(n.body, ".") && strings.Contains(n.body, ",") && n.shows() == ','
 }
 
-// plainNumber spells a field's number as SQL does. own is its column's decimal mark, which it settles if it must.
-func (s *spelling) plainNumber(f *field, kind class, own *byte) ([]byte, error) {
-	whole, fraction, plain := scanPlain(f.text)
+// numberColumn reads the numbers of one column of a file.
+type numberColumn struct {
+	file    *spelling
+	sqlType string
+	kind    class
+	sqltext.Type
+	// safeDigits is how many digits before the point are sure to fit.
+	safeDigits int
+	// mark is the decimal mark as declared, or as the column itself shows; 0 until then.
+	mark byte
+}
+
+var (
+	numberBits = map[string]int{"smallint": 16, "integer": 32, "bigint": 64, "real": 32, doubleType: 64}
+	safeDigits = map[string]int{"smallint": 4, "integer": 9, "bigint": 18, "real": 30, doubleType: 30, "numeric": 1000}
+)
+
+func (s *spelling) numberConverter(column source.Column) converter {
+	c := &numberColumn{file: s, sqlType: column.Type, kind: classify(column.Type), Type: sqltext.SplitType(column.Type)}
+	c.safeDigits = safeDigits[c.sqlType] + max(0, c.Size-c.Scale-1)
+	if s.step.Decimal != project.Auto {
+		c.mark = s.decimal
+	}
+	s.numbers[column.Name] = c
+	return c.write
+}
+
+func (c *numberColumn) write(w *source.TextWriter, f *field) error {
+	text := f.text
+	whole, fraction, plain := scanPlain(text)
+	if c.file.step.Strict && f.isSpelt() && saysMore(text, plain) {
+		return fmt.Errorf("%.60q would change as a number: make the column text to keep it as it is, or remove @strict", text)
+	}
+	isAsInSQL := plain && (fraction == 0 || c.mark == '.' || !f.isSpelt())
+	if !isAsInSQL {
+		var err error
+		text, err = c.respell(f)
+		if err != nil {
+			return err
+		}
+		whole, fraction, plain = scanPlain(text)
+	}
+	if plain && whole <= c.safeDigits && (fraction == 0 || c.kind != isInteger && fraction <= 30) {
+		w.Plain(text)
+		return nil
+	}
+	if c.kind == isInteger && plain && fraction > 0 { // 12.0
+		text = bytes.TrimSuffix(bytes.TrimRight(text, "0"), []byte("."))
+	}
+	if c.check(text) != nil {
+		return fmt.Errorf("%.60q is not a value of type %s", f.text, c.sqlType)
+	}
+	w.Plain(text)
+	return nil
+}
+
+// saysMore reports whether text has more to it than its number: 01234, +39 and 2E3 may be codes, and $5 has a currency.
+func saysMore(text []byte, plain bool) bool {
+	if text[0] == '-' {
+		text = text[1:]
+	}
 	switch {
-	case f.exact, plain && (fraction == 0 || *own == '.'):
-		return f.text, nil
-	case plain && *own == 0 && (fraction != 3 || whole > 3):
-		s.show(own, '.')
-		return f.text, nil
-	case kind != isInteger && slices.Contains([]string{"nan", "inf", "infinity"}, strings.ToLower(strings.TrimLeft(string(f.text), "+-"))):
+	case len(text) < 2:
+		return false
+	case text[0] == '+' || text[0] == '0' && text[1]-'0' <= 9:
+		return true
+	case plain:
+		return false
+	}
+	return bytes.ContainsAny(text, "$€£¥₹") || !bytes.ContainsAny(text, ".,+-") && scientific.Match(text)
+}
+
+func (c *numberColumn) check(text []byte) (err error) {
+	switch c.kind {
+	case isInteger:
+		_, err = strconv.ParseInt(string(text), 10, numberBits[c.sqlType])
+	case isFloat:
+		_, err = strconv.ParseFloat(string(text), numberBits[c.sqlType])
+	default:
+		err = fitsNumeric(text, c.Size, c.Scale)
+	}
+	return err
+}
+
+// learn takes what a number shows of the column's decimal mark, and of the file's.
+func (c *numberColumn) learn(n number) {
+	c.mark = cmp.Or(c.mark, n.shows())
+	c.file.decimal = cmp.Or(c.file.decimal, c.mark)
+	c.file.groupsWithPoints = c.file.groupsWithPoints || n.groupsWithPoints()
+}
+
+// respell spells a field's number as SQL does.
+func (c *numberColumn) respell(f *field) ([]byte, error) {
+	switch {
+	case f.hasSerial && !f.typed.isNumber():
+		return strconv.AppendFloat(nil, f.serial, 'f', -1, 64), nil
+	case !f.isSpelt(), c.kind != isInteger && numberWords.Match(f.text):
 		return f.text, nil
 	}
 	n := readNumber(f.text)
 	point, comma := n.with('.'), n.with(',')
-	if *own == 0 {
-		s.show(own, n.shows())
+	if c.mark == 0 {
+		c.learn(n)
 	}
-	mark := *own
+	mark := c.mark
 	if mark == 0 && point != comma {
-		if err := s.settle(func() bool { return *own != 0 }); err != nil {
+		var err error
+		mark, err = c.settle(f.text, point, comma)
+		if err != nil {
 			return nil, ambiguity{err}
-		}
-		switch mark = cmp.Or(*own, s.decimal); {
-		case mark == 0 && !s.semicolons && plain != (kind == isInteger): // SQL's own spelling, or thousands in an integer
-			mark = '.'
-		case mark == 0, *own == 0 && mark == ',' && plain && kind != isInteger: // coordinates keep their points among decimal commas
-			return nil, ambiguity{fmt.Errorf(`%q could be %s or %s, and no other value in the file shows which: set @decimal = "." or @decimal = ","`, f.text, point, comma)}
 		}
 	}
 	switch {
@@ -132,40 +220,26 @@ func (s *spelling) plainNumber(f *field, kind class, own *byte) ([]byte, error) 
 	return nil, fmt.Errorf("%.60q is not a number", f.text)
 }
 
-func (s *spelling) numberConverter(c source.Column, kind class, precision, scale int) converter {
-	sqlType, own := c.Type, new(byte)
-	if s.marks[c.Name] = own; s.step.Decimal != project.Auto {
-		*own = s.decimal
+// settle finds the decimal mark for a number that reads in two ways.
+func (c *numberColumn) settle(text []byte, point, comma string) (byte, error) {
+	if err := c.file.settle(func() bool { return c.mark != 0 }); err != nil {
+		return 0, err
 	}
-	bits := map[string]int{"smallint": 16, "integer": 32, "bigint": 64, "real": 32, "double precision": 64}[sqlType]
-	safeDigits := map[string]int{"smallint": 4, "integer": 9, "bigint": 18, "real": 30, "double precision": 30, "numeric": 1000}[sqlType] + max(0, precision-scale-1)
-	return func(w *source.TextWriter, f *field) error {
-		text, err := s.plainNumber(f, kind, own)
-		if err != nil {
-			return err
-		}
-		whole, fraction, plain := scanPlain(text)
-		if plain && whole <= safeDigits && (fraction == 0 || kind != isInteger && fraction <= 30) {
-			w.Plain(text)
-			return nil
-		}
-		switch kind {
-		case isInteger:
-			if plain && fraction > 0 { // 12.0
-				text = bytes.TrimSuffix(bytes.TrimRight(text, "0"), []byte("."))
-			}
-			_, err = strconv.ParseInt(string(text), 10, bits)
-		case isFloat:
-			_, err = strconv.ParseFloat(string(text), bits)
-		default:
-			err = fitsNumeric(text, precision, scale)
-		}
-		if err != nil {
-			return fmt.Errorf("%.60q is not a value of type %s", f.text, sqlType)
-		}
-		w.Plain(text)
-		return nil
+	_, _, plain := scanPlain(text)
+	isDecimalInSQL := plain && c.kind != isInteger
+	isGroupedInteger := !plain && c.kind == isInteger
+	// Coordinates keep their points among decimal commas.
+	mayKeepPoint := isDecimalInSQL && c.file.decimal == ',' && !c.file.groupsWithPoints
+	switch {
+	case c.mark != 0:
+		return c.mark, nil
+	case c.file.decimal != 0 && !mayKeepPoint:
+		return c.file.decimal, nil
+	case c.file.decimal == 0 && !c.file.semicolons && (isDecimalInSQL || isGroupedInteger):
+		return '.', nil
 	}
+	return 0, fmt.Errorf(`%q could be %s or %s, and no other value in the file shows which: set @decimal = "." or @decimal = ","`,
+		text, point, comma)
 }
 
 func fitsNumeric(text []byte, precision, scale int) error {

@@ -1,152 +1,213 @@
 package files
 
 import (
-	"encoding/json"
+	"encoding/binary"
 	"fmt"
+	"math"
 	"math/big"
 	"strconv"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
+	"github.com/parquet-go/parquet-go/deprecated"
 	"github.com/parquet-go/parquet-go/format"
 )
 
-func logical(t parquet.Type) any {
+// maxPrecision is that of a numeric's modifier.
+const maxPrecision = 1000
+
+// speller appends a value as PostgreSQL reads it.
+type speller func([]byte, parquet.Value) []byte
+
+// parquetType is the type of a leaf column.
+type parquetType struct {
+	sqlType     string
+	kind        class
+	spell       speller
+	nanoseconds bool
+}
+
+func newType(sqlType string, spell speller) *parquetType {
+	return &parquetType{sqlType: sqlType, kind: classify(sqlType), spell: spell}
+}
+
+func logicalType(t parquet.Type) format.LogicalTypeValue {
 	if l := t.LogicalType(); l != nil {
 		return l.Value
 	}
 	return nil
 }
 
-func isDecimal(t parquet.Type) bool { _, ok := logical(t).(*format.DecimalType); return ok }
-
-func isBinary(t parquet.Type) bool {
-	return logical(t) == nil && (t.Kind() == parquet.ByteArray || t.Kind() == parquet.FixedLenByteArray)
-}
-
-// appendValue spells a value as PostgreSQL reads it.
-func appendValue(b []byte, t parquet.Type, v parquet.Value) []byte {
-	const layout = "2006-01-02 15:04:05.999999999"
-	whole := v.Int64()
-	if v.Kind() == parquet.Int32 {
-		whole = int64(v.Int32())
+// typeOf maps a type. The library has brought older annotations up to date, but leaves out those that it does not know.
+func typeOf(t parquet.Type, element format.SchemaElement) *parquetType {
+	if _, isHalf := element.LogicalType.Value.(*format.Float16Type); isHalf {
+		return newType("real", appendFloat16)
 	}
-	switch l := logical(t).(type) {
-	case *format.DateType:
-		return time.Unix(whole*86400, 0).UTC().AppendFormat(b, time.DateOnly)
-	case *format.TimestampType:
-		perSecond := int64(time.Second / l.Unit.Value.Duration())
-		if b = time.Unix(whole/perSecond, whole%perSecond*int64(l.Unit.Value.Duration())).UTC().AppendFormat(b, layout); l.IsAdjustedToUTC {
-			b = append(b, "+00"...)
-		}
-		return b
-	case *format.TimeType:
-		return time.Unix(0, whole*int64(l.Unit.Value.Duration())).UTC().AppendFormat(b, "15:04:05.999999")
+	if element.ConvertedType.Valid && element.ConvertedType.V == deprecated.Interval {
+		return newType("interval", appendInterval)
+	}
+	switch l := logicalType(t).(type) {
+	case *format.StringType, *format.EnumType, *format.NullType:
+		return newType("text", appendBytes)
+	case *format.JsonType:
+		return newType("jsonb", appendBytes)
 	case *format.UUIDType:
-		id := v.ByteArray()
-		return fmt.Appendf(b, "%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
+		return newType("uuid", appendUUID)
+	case *format.DateType:
+		return newType("date", func(b []byte, v parquet.Value) []byte {
+			return appendTime(b, time.Unix(wholeOf(v)*86400, 0).UTC(), time.DateOnly, "")
+		})
+	case *format.TimestampType:
+		return timestampOf(l.Unit.Value.Duration(), l.IsAdjustedToUTC)
+	case *format.TimeType:
+		unit := l.Unit.Value.Duration()
+		clock := newType(clockType, func(b []byte, v parquet.Value) []byte { return appendDuration(b, time.Duration(wholeOf(v))*unit) })
+		clock.nanoseconds = unit == time.Nanosecond
+		return clock
 	case *format.IntType:
-		if !l.IsSigned && v.Kind() == parquet.Int32 {
-			whole = int64(v.Uint32())
-		} else if !l.IsSigned {
-			return strconv.AppendUint(b, v.Uint64(), 10)
-		}
+		return integerOf(l)
 	case *format.DecimalType:
-		return appendDecimal(b, v, whole, int(l.Scale))
+		sqlType := "numeric"
+		if l.Precision >= 1 && l.Precision <= maxPrecision && l.Scale >= 0 && l.Scale <= l.Precision {
+			sqlType = fmt.Sprintf("numeric(%d,%d)", l.Precision, l.Scale)
+		}
+		return newType(sqlType, func(b []byte, v parquet.Value) []byte { return appendDecimal(b, v, int(l.Scale)) })
 	}
-	switch v.Kind() {
+	return physicalType(t.Kind())
+}
+
+func physicalType(kind parquet.Kind) *parquetType {
+	switch kind {
 	case parquet.Boolean:
-		return strconv.AppendBool(b, v.Boolean())
-	case parquet.Int32, parquet.Int64:
-		return strconv.AppendInt(b, whole, 10)
+		return newType("boolean", func(b []byte, v parquet.Value) []byte { return strconv.AppendBool(b, v.Boolean()) })
+	case parquet.Int32:
+		return newType("integer", appendWhole)
+	case parquet.Int64:
+		return newType("bigint", appendWhole)
 	case parquet.Float:
-		return strconv.AppendFloat(b, float64(v.Float()), 'f', -1, 32)
+		return newType("real", func(b []byte, v parquet.Value) []byte { return strconv.AppendFloat(b, float64(v.Float()), 'f', -1, 32) })
 	case parquet.Double:
-		return strconv.AppendFloat(b, v.Double(), 'f', -1, 64)
-	case parquet.Int96: // nanoseconds of the day, then the Julian day
-		x := v.Int96()
-		return append(time.Unix((int64(x[2])-2440588)*86400, int64(x[1])<<32|int64(x[0])).UTC().AppendFormat(b, layout), "+00"...)
+		return newType(doubleType, func(b []byte, v parquet.Value) []byte { return strconv.AppendFloat(b, v.Double(), 'f', -1, 64) })
+	case parquet.Int96:
+		return newType(instantType, appendInt96)
 	default:
-		return append(b, v.ByteArray()...)
+		return newType("bytea", appendBytes)
 	}
 }
 
-func appendDecimal(b []byte, v parquet.Value, whole int64, scale int) []byte {
-	n := big.NewInt(whole)
+func integerOf(t *format.IntType) *parquetType {
+	switch {
+	case t.BitWidth == 64 && !t.IsSigned:
+		return newType("numeric(20,0)", func(b []byte, v parquet.Value) []byte { return strconv.AppendUint(b, v.Uint64(), 10) })
+	case t.BitWidth == 32 && !t.IsSigned:
+		return newType("bigint", func(b []byte, v parquet.Value) []byte { return strconv.AppendUint(b, uint64(v.Uint32()), 10) })
+	case t.BitWidth == 64:
+		return newType("bigint", appendWhole)
+	case t.BitWidth == 32, t.BitWidth == 16 && !t.IsSigned:
+		return newType("integer", appendWhole)
+	}
+	return newType("smallint", appendWhole)
+}
+
+func timestampOf(unit time.Duration, isUTC bool) *parquetType {
+	sqlType, suffix := timestampType, ""
+	if isUTC {
+		sqlType, suffix = instantType, "+00"
+	}
+	perSecond := int64(time.Second / unit)
+	t := newType(sqlType, func(b []byte, v parquet.Value) []byte {
+		n := v.Int64()
+		switch { // as DuckDB and PostgreSQL's extensions write them
+		case n == math.MaxInt64 && unit != time.Nanosecond:
+			return append(b, "infinity"...)
+		case n <= -math.MaxInt64 && unit != time.Nanosecond:
+			return append(b, "-infinity"...)
+		}
+		return appendTime(b, time.Unix(n/perSecond, n%perSecond*int64(unit)).UTC(), timestampLayout, suffix)
+	})
+	t.nanoseconds = unit == time.Nanosecond
+	return t
+}
+
+func wholeOf(v parquet.Value) int64 {
+	if v.Kind() == parquet.Int32 {
+		return int64(v.Int32())
+	}
+	return v.Int64()
+}
+
+func appendWhole(b []byte, v parquet.Value) []byte { return strconv.AppendInt(b, wholeOf(v), 10) }
+
+func appendBytes(b []byte, v parquet.Value) []byte { return append(b, v.ByteArray()...) }
+
+func appendUUID(b []byte, v parquet.Value) []byte {
+	id := v.ByteArray()
+	return fmt.Appendf(b, "%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])
+}
+
+// appendInt96 spells nanoseconds of the day, followed by a Julian day.
+func appendInt96(b []byte, v parquet.Value) []byte {
+	const unixEpochDay = 2440588
+	x := v.Int96()
+	days := int64(int32(x[2])) - unixEpochDay
+	nanoseconds := int64(x[1])<<32 | int64(x[0])
+	t := time.Unix(days*86400, nanoseconds)
+	if days < -unixEpochDay { // Spark counts microseconds in 64 bits, and for the last 6,000 years of that range they wrap around
+		t = time.UnixMicro(days*86400e6 + nanoseconds/1e3)
+	}
+	return appendTime(b, t.UTC(), timestampLayout, "+00")
+}
+
+// appendInterval spells three counts: of months, days and milliseconds.
+func appendInterval(b []byte, v parquet.Value) []byte {
+	count := func(i int) uint32 { return binary.LittleEndian.Uint32(v.ByteArray()[4*i:]) }
+	b = fmt.Appendf(b, "%d mons %d days ", count(0), count(1))
+	return appendDuration(b, time.Duration(count(2))*time.Millisecond)
+}
+
+// appendFloat16 spells a sign, 5 bits of exponent and 10 of fraction. A real holds every such number.
+func appendFloat16(b []byte, v parquet.Value) []byte {
+	bits := binary.LittleEndian.Uint16(v.ByteArray())
+	exponent, fraction := int(bits>>10&0x1f), float64(bits&0x3ff)
+	var n float64
+	switch {
+	case exponent == 0:
+		n = math.Ldexp(fraction, -24)
+	case exponent < 0x1f:
+		n = math.Ldexp(1024+fraction, exponent-25)
+	case fraction == 0:
+		n = math.Inf(1)
+	default:
+		n = math.NaN()
+	}
+	if bits>>15 == 1 {
+		n = -n
+	}
+	return strconv.AppendFloat(b, n, 'f', -1, 64)
+}
+
+func appendDecimal(b []byte, v parquet.Value, scale int) []byte {
+	n := new(big.Int)
 	if v.Kind() == parquet.ByteArray || v.Kind() == parquet.FixedLenByteArray { // two's complement
 		raw := v.ByteArray()
-		if n.SetBytes(raw); len(raw) > 0 && raw[0] >= 0x80 {
+		n.SetBytes(raw)
+		if len(raw) > 0 && raw[0] >= 0x80 {
 			n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(raw))))
 		}
+	} else {
+		n.SetInt64(wholeOf(v))
+	}
+	if scale <= 0 || scale > maxPrecision {
+		b = n.Append(b, 10)
+		if scale != 0 {
+			b = fmt.Appendf(b, "e%d", -scale)
+		}
+		return b
 	}
 	if n.Sign() < 0 {
 		b = append(b, '-')
 	}
 	digits := fmt.Sprintf("%0*s", scale+1, n.Abs(n).String())
-	if b = append(b, digits[:len(digits)-scale]...); scale > 0 {
-		b = append(append(b, '.'), digits[len(digits)-scale:]...)
-	}
-	return b
-}
-
-// nestedValue assembles a node's value from its leaves' values, by their
-// definition and repetition levels. one is set for a single element of a repeated node.
-func nestedValue(n parquet.Node, leaves [][]parquet.Value, defined, repeated int, one bool) any {
-	if !one && !n.Required() {
-		if defined++; leaves[0][0].DefinitionLevel() < defined {
-			return map[bool]any{true: []any{}}[n.Repeated()]
-		}
-	}
-	if !one && n.Repeated() {
-		var list []any
-		rest := append([][]parquet.Value{}, leaves...)
-		for len(rest[0]) > 0 {
-			element := make([][]parquet.Value, len(rest))
-			for i, values := range rest {
-				end := 1
-				for end < len(values) && values[end].RepetitionLevel() > repeated+1 {
-					end++
-				}
-				element[i], rest[i] = values[:end], values[end:]
-			}
-			list = append(list, nestedValue(n, element, defined, repeated+1, true))
-		}
-		return list
-	}
-	if n.Leaf() {
-		text := appendValue(nil, n.Type(), leaves[0][0])
-		if kind := n.Type().Kind(); isBinary(n.Type()) {
-			return text
-		} else if (isDecimal(n.Type()) || kind != parquet.ByteArray && kind != parquet.FixedLenByteArray) && json.Valid(text) {
-			return json.RawMessage(text)
-		}
-		return string(text)
-	}
-	object := map[string]any{}
-	for _, f := range n.Fields() {
-		count := countLeaves(f)
-		object[f.Name()], leaves = nestedValue(f, leaves[:count], defined, repeated, false), leaves[count:]
-	}
-	return unwrapGroup(n, object)
-}
-
-// unwrapGroup turns the groups in which Parquet wraps lists and maps into plain ones.
-func unwrapGroup(n parquet.Node, object map[string]any) any {
-	inner := n.Fields()[0]
-	list, _ := object[inner.Name()].([]any)
-	switch logical(n.Type()).(type) {
-	case *format.ListType:
-		for i := 0; i < len(list) && len(inner.Fields()) == 1; i++ {
-			list[i] = list[i].(map[string]any)[inner.Fields()[0].Name()]
-		}
-		return list
-	case *format.MapType:
-		entries := map[string]any{}
-		for _, entry := range list {
-			pair := entry.(map[string]any)
-			entries[fmt.Sprintf("%s", pair["key"])] = pair["value"]
-		}
-		return entries
-	}
-	return object
+	point := len(digits) - scale
+	return append(b, digits[:point]+"."+digits[point:]...)
 }

@@ -1,121 +1,309 @@
 package files
 
 import (
-	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"nightload/internal/project"
 	"nightload/internal/source"
 )
 
-// sampleRows is how many rows Sample looks at.
-const sampleRows = 50_000
+// MaxColumns is how many columns a PostgreSQL table has room for, beside _file.
+const MaxColumns = 1599
 
-// guesses are the types to try, the narrowest first.
-var guesses = []string{"bigint", "numeric", "boolean", "date", "timestamp without time zone", "timestamp with time zone", "uuid", "jsonb", "text", "bytea"}
+// A sample takes its rows in equal shares from files that are spread over all of them.
+const (
+	sampleRows  = 200_000
+	sampleFiles = 100
+	sampleBytes = 1 << 30 // of files that must be fetched whole
+)
 
-// guess is the types that a column's values so far allow.
-type guess struct {
-	types      []string
-	converters []converter
-	seen       bool
+var errManyColumns = fmt.Errorf("it has more than %d columns, which no PostgreSQL table can hold: "+
+	"declare those that you want in a staging file", MaxColumns)
+
+// ErrUnlikeFiles says that some files cannot be one table.
+var ErrUnlikeFiles = errors.New("they have mostly different columns")
+
+// Sample is the table that some files hold.
+type Sample struct {
+	Columns []SampledColumn
+	// These are the settings that the files need, or empty.
+	Delimiter, DateOrder, Decimal string
+	// Guessed is set if some column's type rests on its values, and not on a schema.
+	Guessed bool
+	// Notes are what a person should look at.
+	Notes []string
+	// Files are those that were read, the last first.
+	Files []source.File
 }
 
-// Sample finds a file's columns, and the narrowest type that each one's values fit.
-// doubts are the spellings that a setting will have to settle.
-func (s *Source) Sample(ctx context.Context, name string) (columns []source.Column, doubts []error, err error) {
-	step := &project.Step{Kind: project.Files, Settings: project.Settings{DateOrder: project.Auto, Decimal: project.Auto}}
-	in := input{name: name}
-	in.format, in.compression = step.FormatOf(name)
+// SampledColumn is a column of a Sample.
+type SampledColumn struct {
+	Origin project.Origin
+	Type   string
+	// Place counts from 1 in the first file that had it.
+	Place int
+	// Optional is set if a file's header lacks it.
+	Optional bool
+}
+
+// sampler gathers the columns of several files.
+type sampler struct {
+	query
+	columns    []*sampledColumn
+	files      int
+	rejected   int
+	delimiter  byte // of the first file
+	semicolons bool
+	notes      []string
+}
+
+// sampledColumn is what is known so far of a column.
+type sampledColumn struct {
+	SampledColumn
+	*guess
+	keys nameKeys
+	// schemaType is the type that the files' schemas give it, or empty.
+	schemaType string
+	files      int // that have it
+	isKey      bool
+}
+
+// Sample finds the columns of the files that a step would read, and the narrowest type that keeps each one's values.
+// headerLine is where the header is, or 0 to look for it.
+func (s *Source) Sample(ctx context.Context, step *project.Step, files []source.File, headerLine int64) (*Sample, error) {
+	sm := &sampler{query: query{step: step, headerLine: headerLine}}
+	chosen := spread(step, files)
+	for _, file := range chosen {
+		err := s.read(ctx, step, file.Name, func(in input) error { return sm.add(ctx, in, sampleRows/len(chosen)) })
+		if err != nil {
+			return nil, err
+		}
+	}
+	sample, err := sm.decide()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", chosen[0].Name, err)
+	}
+	sample.Files = chosen
+	return sample, nil
+}
+
+// Try reads the sampled rows as a run would. If it fails on a value, it names that value's column.
+func (s *Source) Try(ctx context.Context, shape *source.Shape, files []source.File) (column string, err error) {
+	for i := range files {
+		req := source.Request{Shape: shape, Window: source.Window{Files: files[i : i+1]}, Limit: int64(sampleRows / len(files))}
+		if _, err := s.Extract(ctx, req, io.Discard); err != nil {
+			bad, _ := errors.AsType[badRow](err)
+			return bad.column, err
+		}
+	}
+	return "", nil
+}
+
+// Sheets lists the sheets of a workbook that are not empty.
+func (s *Source) Sheets(ctx context.Context, step *project.Step, name string) (sheets []string, err error) {
+	err = s.read(ctx, step, name, func(in input) error {
+		sheets, err = in.sheets()
+		if err != nil {
+			return in.fault(0, err)
+		}
+		return nil
+	})
+	return sheets, err
+}
+
+func (s *Source) read(ctx context.Context, step *project.Step, name string, use func(input) error) error {
 	body, err := s.Location.Open(ctx, name)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
 	defer body.Close()
-	var names []string
-	file := newSpelling(step, nil)
-	r, err := in.open(body, step, &names, file)
+	in := input{name: name, body: body}
+	in.format, in.compression = step.FormatOf(name)
+	return use(in)
+}
+
+// spread chooses files from the last to the first.
+func spread(step *project.Step, files []source.File) (chosen []source.File) {
+	count := min(len(files), sampleFiles)
+	last := len(files) - 1
+	if format, _ := step.FormatOf(files[last].Name); format == project.Parquet || format == project.XLSX {
+		largest := slices.MaxFunc(files, func(a, b source.File) int { return int(a.Size - b.Size) })
+		count = min(count, max(2, int(sampleBytes/(largest.Size+1))))
+	}
+	for i := range count {
+		chosen = append(chosen, files[last-i*last/max(1, count-1)])
+	}
+	return chosen
+}
+
+// add takes in a file's columns and up to limit of its rows.
+func (sm *sampler) add(ctx context.Context, in input, limit int) error {
+	r, err := in.open(in.body, sm.query)
 	if err != nil {
-		return nil, nil, in.fault(0, err)
+		return in.fault(0, err)
 	}
 	defer r.close()
-	var all []*guess
-	rec, w := record{fields: make([]field, len(names))}, &source.TextWriter{Clean: true}
-	for range sampleRows {
-		if err := r.next(&rec); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, nil, in.fault(rec.line, err)
+	sm.files++
+	file := &sampledFile{sampler: sm, in: in, reader: r}
+	if err := file.start(); err != nil {
+		return in.fault(0, err)
+	}
+	var rec record
+	for n := 0; n < limit && file.types == nil && ctx.Err() == nil; n++ {
+		err := r.next(&rec)
+		if err == nil {
+			err = file.take(&rec)
 		}
-		for i, f := range rec.fields {
-			if i == len(all) {
-				all = append(all, newGuess(*file))
+		switch {
+		case isEnd(err):
+			limit = 0
+		case IsBadRow(err) && !errors.Is(err, source.ErrNotUTF8) && sm.rejected < sm.step.MaxRejects:
+			sm.rejected++
+		case err != nil:
+			return in.fault(rec.line, err)
+		}
+	}
+	file.finish()
+	return ctx.Err()
+}
+
+func (sm *sampler) note(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(sm.notes, note) {
+		sm.notes = append(sm.notes, note)
+	}
+}
+
+// sampledFile is one file of a sample.
+type sampledFile struct {
+	*sampler
+	layout
+	in     input
+	reader reader
+	// own are the columns of its fields.
+	own []*sampledColumn
+	// The first row is held back, to see whether it is unlike the others.
+	first     []field
+	firstLine int64
+	rows      int
+	hasTotals bool
+}
+
+func (f *sampledFile) isJSON() bool {
+	return f.in.format == project.JSON || f.in.format == project.JSONLines
+}
+
+func (f *sampledFile) start() error {
+	f.layout = f.reader.layout()
+	if f.files == 1 {
+		f.sampler.delimiter = f.layout.delimiter
+		f.noteHeader()
+	}
+	f.semicolons = f.semicolons || f.layout.delimiter == ';'
+	for _, remark := range f.remarks {
+		f.note("%s", remark)
+	}
+	if slices.ContainsFunc(f.names, isNotText) {
+		return source.ErrNotUTF8
+	}
+	f.widen(len(f.names))
+	for i, sqlType := range f.types {
+		f.own[i].schemaType = commonType(f.own[i].schemaType, sqlType)
+	}
+	return nil
+}
+
+// widen gives the first n fields their columns.
+func (f *sampledFile) widen(n int) {
+	if n > len(f.own) && f.isJSON() {
+		f.layout = f.reader.layout()
+	}
+	for len(f.names) < n { // cells to the right of a sheet's header
+		f.names = append(slices.Clip(f.names), "")
+	}
+	for i := len(f.own); i < n; i++ {
+		c := f.column(i)
+		c.files++
+		f.own = append(f.own, c)
+	}
+}
+
+// column finds the column of the ith field among those of the earlier files, or adds it.
+func (f *sampledFile) column(i int) *sampledColumn {
+	keys := keysOf(f.names[i])
+	origin := project.Origin{Header: keys[identical]}
+	same := 0
+	for j, name := range f.names {
+		if name == origin.Header || origin.Header == "" && strings.TrimSpace(name) == "" {
+			same++
+			if j <= i {
+				origin.Occurrence++
 			}
-			all[i].narrow(w, f)
 		}
 	}
-	for i, name := range names {
-		column := source.Column{Name: name, Type: "text"}
-		if i < len(all) && all[i].seen {
-			column.Type = all[i].types[0]
+	if same == 1 && origin.Header != "" {
+		origin.Occurrence = 0
+	}
+	for _, c := range f.columns {
+		isRespelt := !f.isJSON() && c.keys[sameButSpacing] == keys[sameButSpacing] && !slices.Contains(f.names, c.Origin.Header)
+		isSame := (c.Origin.Header == origin.Header || isRespelt) && max(1, c.Origin.Occurrence) == max(1, origin.Occurrence)
+		if isSame && !slices.Contains(f.own, c) {
+			c.Origin.Occurrence = max(c.Origin.Occurrence, origin.Occurrence)
+			return c
 		}
-		columns = append(columns, column)
 	}
-	// A second reading, with those types, meets what only the whole file could settle.
-	shape := &source.Shape{Step: step, Columns: columns}
-	if _, err := s.Extract(ctx, source.Request{Shape: shape, Window: source.Window{Files: []source.File{{Name: name}}}, Limit: sampleRows}, io.Discard); err != nil {
-		doubts = append(doubts, err)
-	}
-	return columns, doubts, nil
+	c := &sampledColumn{SampledColumn: SampledColumn{Origin: origin, Place: i + 1}, guess: newGuess(f.step), keys: keys, isKey: f.isJSON()}
+	f.columns = append(f.columns, c)
+	return c
 }
 
-func newGuess(file spelling) *guess {
-	g := &guess{types: slices.Clone(guesses)}
-	for _, t := range guesses {
-		own := file // a wrong guess must not teach the others
-		own.surveyed, own.serials, own.marks = true, false, map[string]*byte{}
-		g.converters = append(g.converters, own.converter(source.Column{Type: t}))
-	}
-	return g
-}
-
-func (g *guess) narrow(w *source.TextWriter, f field) {
-	text := trim(f.text)
-	if f.null || len(text) == 0 {
-		return
-	}
-	g.seen = true
-	for i := len(g.types) - 2; i >= 0; i-- {
-		value := f
-		w.Line = w.Line[:0]
-		err := g.converters[i](w, &value)
-		_, unsettled := errors.AsType[ambiguity](err)
-		if null := string(w.Line) == "\\N\t"; err != nil && !unsettled || !null && !plausible(g.types[i], f, text) {
-			g.types, g.converters = slices.Delete(g.types, i, i+1), slices.Delete(g.converters, i, i+1)
+func (f *sampledFile) take(rec *record) error {
+	f.widen(len(rec.fields))
+	for i := range rec.fields {
+		if !utf8.Valid(rec.fields[i].text) {
+			return badRow{f.names[i], source.ErrNotUTF8}
 		}
 	}
+	f.rows++
+	if f.rows == 1 {
+		f.first, f.firstLine = keep(rec.fields), rec.line
+		return nil
+	}
+	for i := range rec.fields {
+		f.own[i].narrow(&rec.fields[i])
+	}
+	f.noteTotals(rec)
+	return nil
 }
 
-// plausible rules out types that would take a value but lose something of it.
-func plausible(sqlType string, f field, text []byte) bool {
-	switch kind := classify(sqlType); kind {
-	case isInteger, isDecimalNumber: // 007 and +39 are codes, and so is a JSON string
-		code := text[0] == '+' || len(text) > 1 && text[0] == '0' && text[1]-'0' <= 9 || f.json != nil && !f.exact
-		return !code && (kind != isInteger || !slices.ContainsFunc(text, func(c byte) bool { return c != '-' && c-'0' > 9 }))
-	case isBool:
-		return len(text) > 1
-	case isTimestamp:
-		_, tail, hasClock := bytes.Cut(text, []byte(":"))
-		if !hasClock {
-			tail = text[max(0, len(text)-6):]
-		}
-		return len(text) <= 10 || !bytes.ContainsAny(tail, "Z+-CG") // an offset, UTC or GMT
-	case isJSON:
-		return text[0] == '{' || text[0] == '['
-	default:
-		return true
+func (f *sampledFile) finish() {
+	if f.rows > 1 && f.line > 0 {
+		f.noteUnits()
 	}
+	for i := range f.first {
+		f.own[i].narrow(&f.first[i])
+	}
+}
+
+// commonType is a type for the values of two, of which the first may be empty.
+func commonType(a, b string) string {
+	if a == "" || a == b {
+		return b
+	}
+	kinds := []class{classify(a), classify(b)}
+	slices.Sort(kinds)
+	switch {
+	case kinds[0] == isInteger && kinds[1] == isInteger:
+		return "bigint"
+	case kinds[0].isNumber() && kinds[1].isNumber():
+		return "numeric"
+	case kinds[0] == isDate && kinds[1] == isTimestamp:
+		return timestampType
+	}
+	return "text"
 }

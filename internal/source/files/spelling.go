@@ -14,12 +14,12 @@ type spelling struct {
 	step    *project.Step
 	columns []source.Column
 	order   dates.Order
-	decimal byte             // '.' or ',', as declared or as any column shows
-	marks   map[string]*byte // as declared, or as each column itself shows
+	decimal byte // '.' or ',', as declared or as any column shows
+	numbers map[string]*numberColumn
+	// groupsWithPoints is set once a number such as 1.234,50 has been seen.
+	groupsWithPoints bool
 	// semicolons is set for a file whose delimiter leaves the comma free to be the decimal mark.
 	semicolons bool
-	// serials is set for a workbook, whose dates are counts of days, from1904 or from 1900.
-	serials, from1904 bool
 	// survey reads ahead until settled says so, calling learn.
 	survey   func(settled func() bool) error
 	surveyed bool // to the file's end
@@ -29,7 +29,7 @@ type spelling struct {
 type ambiguity struct{ error }
 
 func newSpelling(step *project.Step, columns []source.Column) *spelling {
-	s := &spelling{step: step, columns: columns, marks: map[string]*byte{}}
+	s := &spelling{step: step, columns: columns, numbers: map[string]*numberColumn{}}
 	if step.DateOrder != project.Auto {
 		s.order = dates.Order(step.DateOrder)
 	}
@@ -51,17 +51,26 @@ func (s *spelling) settle(settled func() bool) error {
 
 // learn takes what evidence a row gives.
 func (s *spelling) learn(fields []field) {
-	for i, f := range fields {
-		switch text, kind := trim(f.text), classify(s.columns[i].Type); {
-		case f.null || f.exact || len(text) == 0:
-		case s.order == "" && (kind == isDate || kind == isTimestamp || kind == isInstant):
+	for i := range fields {
+		f := &fields[i]
+		text := trim(f.text)
+		numbers := s.numbers[s.columns[i].Name]
+		switch {
+		case f.null || !f.isSpelt() || len(text) == 0:
+		case numbers != nil:
+			if numbers.teaches(text) {
+				numbers.learn(readNumber(text))
+			}
+		case s.order == "" && classify(s.columns[i].Type).hasDate():
 			if r, err := dates.Read(string(text), "", false, time.UTC); err == nil {
 				s.order = r.Order
 			}
-		case kind == isInteger || kind == isDecimalNumber || kind == isFloat:
-			if own := s.marks[s.columns[i].Name]; own != nil && *own == 0 && bytes.ContainsAny(text, ".,") {
-				s.show(own, readNumber(text).shows())
-			}
 		}
 	}
+}
+
+// teaches reports whether a number could show something new of the file's spelling.
+func (c *numberColumn) teaches(text []byte) bool {
+	hasPoint, hasComma := bytes.IndexByte(text, '.') >= 0, bytes.IndexByte(text, ',') >= 0
+	return c.mark == 0 && (hasPoint || hasComma) || hasPoint && hasComma && !c.file.groupsWithPoints
 }

@@ -1,14 +1,10 @@
 package files
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
-
-	"github.com/xuri/excelize/v2"
 
 	"nightload/internal/project"
 	"nightload/internal/suggest"
@@ -16,117 +12,130 @@ import (
 
 // sheetReader reads one sheet of a workbook.
 type sheetReader struct {
-	book   *excelize.File
-	rows   *excelize.Rows
-	line   int64
-	header header
-	all    []field
+	rows     *sheetRows
+	waiting  []row // read in the search for the header
+	header   header
+	wantsAll bool
 }
 
-func openWorkbook(f *os.File, size int64, step *project.Step, wanted *[]string, s *spelling) (reader, error) {
-	book, err := unpackWorkbook(f, size)
+// openWorkbook opens the one sheet that has the wanted columns.
+func openWorkbook(f *os.File, size int64, q query) (reader, error) {
+	book, err := readWorkbook(f, size)
 	if err != nil {
 		return nil, err
 	}
-	if properties, _ := book.GetWorkbookProps(); properties.Date1904 != nil {
-		s.from1904 = *properties.Date1904
-	}
-	r, err := findSheet(book, step, wanted)
+	sheets, err := book.named(q.step.Sheet)
 	if err != nil {
-		_ = book.Close()
 		return nil, err
-	}
-	return r, nil
-}
-
-// findSheet takes the one sheet that has the wanted columns.
-func findSheet(book *excelize.File, step *project.Step, wanted *[]string) (*sheetReader, error) {
-	sheets := book.GetSheetList()
-	if name, ok := project.Resolve(step.Sheet, sheets); ok {
-		sheets = []string{name}
-	} else if step.Sheet != "" {
-		return nil, fmt.Errorf("there is no sheet %q%s", step.Sheet, suggest.OrList(step.Sheet, sheets))
 	}
 	var best *sheetReader
 	var fitting []string
-	for _, name := range sheets {
-		r := &sheetReader{book: book}
-		var err error
-		if r.rows, err = book.Rows(name); err != nil {
+	for _, sheet := range sheets {
+		r, err := book.openSheet(sheet, q)
+		if err != nil {
 			return nil, err
 		}
-		if step.Header != nil && !*step.Header {
-			r.header = positional(*wanted)
-		} else if err := r.findHeader(wanted); err != nil {
-			return nil, err
+		isEmpty := len(r.waiting) == 0 && r.header.line == 0
+		if r.header.complete() && !isEmpty {
+			fitting = append(fitting, sheet.name)
 		}
-		if r.header.names != nil && len(r.header.missing) == 0 {
-			fitting = append(fitting, name)
-		}
-		if best == nil || r.header.names != nil && r.header.better(best.header) {
-			best, r = r, best
-		}
-		if r != nil {
-			_ = r.rows.Close()
+		if best == nil || r.header.better(best.header) || len(fitting) == 1 && fitting[0] == sheet.name {
+			best = r
 		}
 	}
-	if len(fitting) > 1 {
-		return nil, fmt.Errorf(`several sheets have these columns (%s): say which with -- @sheet = %q`, strings.Join(fitting, ", "), fitting[0])
-	}
-	if best == nil {
+	switch {
+	case len(fitting) > 1:
+		return nil, fmt.Errorf(`several sheets have these columns (%s): say which with -- @sheet = %s`,
+			strings.Join(fitting, ", "), project.QuoteTOML(fitting[0]))
+	case best == nil:
 		return nil, errors.New("the workbook has no sheet")
+	case best.header.names == nil && q.headerLine != 0:
+		return nil, fmt.Errorf("row %d is empty", q.headerLine)
 	}
 	return best, best.header.err()
 }
 
-func (r *sheetReader) findHeader(wanted *[]string) error {
-	for r.line < maxTitleRows && (r.header.names == nil || len(r.header.missing) > 0) {
-		if err := r.row(); err != nil {
-			return r.rows.Error()
-		}
-		names := texts(r.all)
-		if named := withoutBlanks(names); len(*wanted) == 0 && len(named) > 1 {
-			*wanted = named
-		}
-		if h := matchHeader(names, *wanted); len(*wanted) > 0 && !blank(r.all) && h.better(r.header) {
-			r.header = h
+// named is the sheet of a name, or with "" all of them.
+func (b *workbook) named(typed string) ([]sheetPart, error) {
+	if typed == "" {
+		return b.sheets, nil
+	}
+	var names []string
+	for _, sheet := range b.sheets {
+		names = append(names, sheet.name)
+	}
+	name, _ := project.Resolve(typed, names)
+	for _, sheet := range b.sheets {
+		if sheet.name == name {
+			return []sheetPart{sheet}, nil
 		}
 	}
-	return nil
+	return nil, fmt.Errorf("there is no sheet %q%s", typed, suggest.OrList(typed, names))
 }
 
-func (r *sheetReader) row() error {
-	if !r.rows.Next() {
-		return cmp.Or(r.rows.Error(), io.EOF)
+func (b *workbook) openSheet(sheet sheetPart, q query) (*sheetReader, error) {
+	rows, err := b.rows(sheet)
+	if err != nil {
+		return nil, err
 	}
-	r.line++
-	cells, err := r.rows.Columns(excelize.Options{RawCellValue: true})
-	r.all = r.all[:0]
-	for _, cell := range cells {
-		r.all = append(r.all, field{text: []byte(cell), null: cell == "", exact: isPlainNumber([]byte(cell))})
+	r := &sheetReader{rows: rows, wantsAll: q.columns == nil}
+	for len(r.waiting) < topRows {
+		previous := rows.line
+		if err := rows.next(); isEnd(err) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		r.waiting = append(r.waiting, row{line: rows.line, cells: keep(rows.cells), afterBlank: rows.line > previous+1})
 	}
-	return err
+	r.header = q.findHeader(r.waiting, true)
+	if r.header.line > 0 {
+		r.waiting = r.waiting[len(r.header.above)+1:]
+	}
+	return r, nil
+}
+
+// filledSheets lists the sheets that are not empty.
+func (b *workbook) filledSheets() (names []string, err error) {
+	for _, sheet := range b.sheets {
+		rows, err := b.rows(sheet)
+		if err != nil {
+			return nil, err
+		}
+		if err := rows.next(); err == nil {
+			names = append(names, sheet.name)
+		} else if !isEnd(err) {
+			return nil, err
+		}
+	}
+	return names, nil
 }
 
 func (r *sheetReader) next(rec *record) error {
 	for {
-		err := r.row()
-		if rec.line = r.line; err != nil {
-			return err
-		}
-		if blank(r.all) || r.header.repeats(r.all) {
-			continue
-		}
-		for i, place := range r.header.places {
-			if rec.fields[i] = (field{null: true}); place < len(r.all) {
-				rec.fields[i] = r.all[place]
+		var cells []field
+		if len(r.waiting) > 0 {
+			rec.line, cells = r.waiting[0].line, r.waiting[0].cells
+			r.waiting = r.waiting[1:]
+		} else {
+			err := r.rows.next()
+			rec.line, cells = r.rows.line, r.rows.cells
+			if err != nil {
+				return err
 			}
+		}
+		switch {
+		case r.header.repeats(cells):
+			continue
+		case r.wantsAll:
+			rec.fields = append(rec.fields[:0], cells...)
+		default:
+			rec.pick(cells, r.header.places)
 		}
 		return nil
 	}
 }
 
-func (r *sheetReader) close() {
-	_ = r.rows.Close()
-	_ = r.book.Close()
-}
+func (r *sheetReader) layout() layout { return layout{header: r.header} }
+
+func (r *sheetReader) close() { _ = r.rows.body.Close() }
