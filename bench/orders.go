@@ -14,7 +14,8 @@ const (
 	bareTable = "CREATE SCHEMA dwh; CREATE TABLE dwh.orders (" + columns + ");"
 	indexes   = `ALTER TABLE dwh.orders ADD PRIMARY KEY (id); CREATE INDEX ON dwh.orders (customer_id);
 		CREATE INDEX ON dwh.orders (status, created_at); CREATE INDEX ON dwh.orders (updated_at);`
-	ordersSum = "SELECT count(*), sum(hashtextextended(t::text, 0)) FROM dwh.orders t"
+	lowerStatus = "SELECT id, customer_id, lower(status) AS status, amount, note, created_at, updated_at FROM staging.orders"
+	ordersSum   = "SELECT count(*), sum(hashtextextended(t::text, 0)) FROM dwh.orders t"
 )
 
 // shop is the source, and the night that it has reached.
@@ -36,8 +37,12 @@ func (l *lab) newShop(rows int) *shop {
 // change updates rows at times spread over the next day.
 func (s *shop) change(where string) {
 	s.night = s.night.AddDate(0, 0, 1)
-	s.sql("src", fmt.Sprintf("UPDATE orders SET amount = amount + 1, updated_at = timestamptz '%s' + id * 7919 %% 86400 * interval '1 second' WHERE %s",
-		s.night.Format(time.DateOnly), where), "VACUUM ANALYZE orders")
+	s.sql("src", "UPDATE orders SET amount = amount + 1, updated_at = "+during(s.night)+" WHERE "+where, "VACUUM ANALYZE orders")
+}
+
+// during is SQL for a time of the day, which depends on the row's id.
+func during(day time.Time) string {
+	return fmt.Sprintf("timestamptz '%s' + id::bigint * 7919 %% 86400 * interval '1 second'", day.Format(time.DateOnly))
 }
 
 // scattered picks about one row in n, others each night.
@@ -48,7 +53,7 @@ func (s *shop) scattered(n int) string {
 func ordersFiles() map[string]string {
 	return map[string]string{
 		"sql/staging/orders.sql": "-- @source = 'src'\n-- @cursor = 'updated_at'\nSELECT * FROM orders",
-		"sql/dwh/orders.sql":     "SELECT id, customer_id, lower(status) AS status, amount, note, created_at, updated_at FROM staging.orders",
+		"sql/dwh/orders.sql":     lowerStatus,
 	}
 }
 
@@ -60,14 +65,8 @@ func copyFiles() map[string]string {
 }
 
 // transforming is a first load that must go through staging.
-func (l *lab) transforming(env string) contender {
-	c := l.ours(func() { l.project(bareTable+indexes, ordersFiles()); l.write(".env", env) }, "run")
-	c.name = "nightload with lower(status)"
-	return c
-}
-
-func (l *lab) ours(prepare func(), args ...string) contender {
-	return contender{"nightload", prepare, func() { l.nightload(args...) }, "nightload"}
+func (l *lab) transforming(url string) field {
+	return l.ours(readingFrom(url, project(bareTable+indexes, ordersFiles())), "run").with("with lower(status)")
 }
 
 func (s *shop) newPlain() {
@@ -76,24 +75,24 @@ func (s *shop) newPlain() {
 
 // plain is what a DBA writes by hand: a text COPY pipe into unlogged staging,
 // then DELETE and INSERT with the indexes kept. It is told where tonight's rows begin.
-func (s *shop) plain(prepare func(), whole bool, then ...string) contender {
-	return contender{"plain", prepare, func() {
+func (s *shop) plain(prepare func(), whole bool, then ...string) field {
+	return other("plain", prepare, func() {
 		where := ""
 		if !whole {
 			where = " WHERE updated_at >= '" + s.night.Format(time.DateOnly) + "'"
 		}
 		s.pipe("src", "COPY (SELECT * FROM orders"+where+") TO STDOUT", "plain", "TRUNCATE staging.orders; COPY staging.orders FROM STDIN")
-		s.sql("plain", append([]string{`DELETE FROM dwh.orders t USING staging.orders s WHERE t.id = s.id;
-			INSERT INTO dwh.orders SELECT id, customer_id, lower(status), amount, note, created_at, updated_at FROM staging.orders`}, then...)...)
-	}, "plain"}
+		const replace = "DELETE FROM dwh.orders t USING staging.orders s WHERE t.id = s.id; INSERT INTO dwh.orders " + lowerStatus
+		s.sql("plain", append([]string{replace}, then...)...)
+	}, "plain")
 }
 
 // floor is the least that the server can do: a binary COPY pipe into a bare table, then the index builds.
-func (s *shop) floor() contender {
-	return contender{"floor", func() { s.recreate("floor", bareTable) }, func() {
+func (s *shop) floor() field {
+	return other("floor", func() { s.recreate("floor", bareTable) }, func() {
 		s.pipe("src", "COPY orders TO STDOUT (FORMAT binary)", "floor", "COPY dwh.orders FROM STDIN (FORMAT binary)")
 		s.sql("floor", indexes)
-	}, "floor"}
+	}, "floor")
 }
 
 // With its default of 100,000, pgloader runs out of its own heap.
@@ -104,11 +103,11 @@ func (l *lab) pgloaderURL(database string) string {
 }
 
 // peer is another program, which leaves its copy of the table in the given schema of a new database.
-func (l *lab) peer(program, schema string, args ...string) contender {
-	return contender{program, func() { l.recreate("peer") }, func() {
-		if out := output(l.command(program, args...)); strings.Contains(out, " ERROR ") { // pgloader exits 0 all the same
+func (l *lab) peer(name, schema string, args ...string) field {
+	return other(name, func() { l.recreate("peer") }, func() {
+		if out := output(l.command(name, args...)); strings.Contains(out, " ERROR ") { // pgloader exits 0 all the same
 			log.Panic(out)
 		}
 		l.sql("peer", "CREATE SCHEMA dwh; CREATE VIEW dwh.orders AS TABLE "+schema+".orders")
-	}, "peer"}
+	}, "peer")
 }
