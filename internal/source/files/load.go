@@ -18,7 +18,7 @@ func (in input) load(ctx context.Context, req source.Request, w io.Writer) (sour
 	step := req.Shape.Step
 	columns := slices.DeleteFunc(slices.Clone(req.Shape.Columns), func(c source.Column) bool { return c.Name == source.FileColumn })
 	names := (&source.Shape{Columns: columns}).Names()
-	q, err := newQuery(step, names)
+	q, err := newQuery(step, columns)
 	if err != nil {
 		return source.Outcome{}, err
 	}
@@ -46,16 +46,18 @@ func (in input) load(ctx context.Context, req source.Request, w io.Writer) (sour
 }
 
 // newQuery asks for the declared columns of a step.
-func newQuery(step *project.Step, names []string) (query, error) {
+func newQuery(step *project.Step, columns []source.Column) (query, error) {
 	q := query{step: step}
+	names := (&source.Shape{Columns: columns}).Names()
 	if len(names) == 0 {
 		return q, step.Errorf("declare at least one column besides %s", source.FileColumn)
 	}
-	for _, name := range names {
+	for i, name := range names {
 		c := wantName(name)
 		if from, ok := step.From[name]; ok {
 			c = wantOrigin(name, from)
 		}
+		c.kind = classify(columns[i].Type)
 		q.columns = append(q.columns, c)
 	}
 	for _, typed := range step.Optional {

@@ -61,6 +61,8 @@ type wanted struct {
 	// loosest is the last likeness that finds its header. With @from, signs count.
 	loosest  likeness
 	optional bool
+	// kind is that of its declared type.
+	kind class
 }
 
 func wantName(name string) wanted {

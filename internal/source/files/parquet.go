@@ -98,12 +98,16 @@ func (r *parquetReader) choose(all []*parquetNode, q query) error {
 	if q.columns == nil {
 		r.columns = all
 	}
-	for _, place := range r.file.places {
+	for i, place := range r.file.places {
 		if place == absent {
 			r.columns = append(r.columns, nil)
-		} else {
-			r.columns = append(r.columns, all[place])
+			continue
 		}
+		c := *all[place]
+		if q.columns[i].kind == isBytes && c.storesBytes {
+			c.leaf = physicalType(parquet.ByteArray)
+		}
+		r.columns = append(r.columns, &c)
 	}
 	return r.file.err()
 }

@@ -20,6 +20,8 @@ type parquetNode struct {
 	children []*parquetNode
 	from, to int // its leaves, among the file's
 
+	// storesBytes is set for a leaf that a bytea column takes as it is stored, whatever its type.
+	storesBytes             bool
 	repeated, isList, isMap bool
 	// A value is there if its definition level is at least this; it continues a list of this node if its repetition level is above that.
 	definition, repetition int
@@ -35,6 +37,7 @@ func readSchema(file *parquet.File) *parquetNode {
 		n.definition, n.repetition = c.MaxDefinitionLevel(), c.MaxRepetitionLevel()
 		if c.Leaf() {
 			n.leaf = typeOf(c.Type(), element)
+			n.storesBytes = c.Type().Kind() == parquet.ByteArray || c.Type().Kind() == parquet.FixedLenByteArray
 			leaves++
 		}
 		for _, child := range c.Columns() {

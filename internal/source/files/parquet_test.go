@@ -48,7 +48,7 @@ func (h handmade) bytes(t *testing.T) []byte {
 }
 
 // readAll spells the values of a Parquet file, or its error.
-func readAll(t *testing.T, content []byte) string {
+func readAll(t *testing.T, content []byte, columns ...wanted) string {
 	t.Helper()
 	f, err := os.Create(filepath.Join(t.TempDir(), "a.parquet"))
 	if err != nil {
@@ -56,7 +56,7 @@ func readAll(t *testing.T, content []byte) string {
 	}
 	defer f.Close()
 	_, _ = f.Write(content)
-	r, err := openParquet(f, int64(len(content)), query{})
+	r, err := openParquet(f, int64(len(content)), query{columns: columns})
 	var values []string
 	for rec := (record{}); err == nil; {
 		err = r.next(&rec)
@@ -140,7 +140,13 @@ func TestParquetFloat16(t *testing.T) {
 	}}
 	data := []byte{0x00, 0xc1, 0xff, 0x7b, 0x01, 0x00, 0x00, 0xfc, 0x00, 0x7e}
 	const want = "-2.5;65504;0.00000005960464477539063;-Inf;NaN"
-	if got := readAll(t, handmade{half, format.Uncompressed, pageV1(5, len(data)), data}.bytes(t)); got != want {
+	file := handmade{half, format.Uncompressed, pageV1(5, len(data)), data}.bytes(t)
+	if got := readAll(t, file); got != want {
 		t.Errorf("got %s, want %s", got, want)
+	}
+	asBytes := wantName("a")
+	asBytes.kind = isBytes
+	if got := readAll(t, file, asBytes); !strings.HasPrefix(got, "\x00\xc1;\xff\x7b;") {
+		t.Errorf("as bytea: got %q", got)
 	}
 }
