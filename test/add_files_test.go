@@ -67,6 +67,7 @@ func TestAddKeepsValues(t *testing.T) {
 			rows: "01234|2E3|+39|NA|NO|nan|$5|192.168.100.200|1.13.10|0cc175b9c0f1b6a831c399e269772661|[1]"},
 		"earlier": {files: []string{"zip\n01234\n", "zip\n98765\n"}, columns: "zip text", rows: "01234; 98765", says: one("2 of 2 files")},
 		"marker":  {files: one("n\n1\nNA\n"), columns: "n text", rows: "1; NA", says: one(`use --null "NA"`)},
+		"late":    {files: one("n\n1\n2\n3\n4\n5\n6\n07\n"), columns: "n text", rows: "1; 2; 3; 4; 5; 6; 07", says: one(`"n" has "07"`)},
 		"named":   {files: one("n\n1\nNA\n"), flags: one("--null=NA"), columns: "n bigint", rows: "1; ∅", says: one(`@null = "NA"`)},
 		"german": {files: []string{"a;b\n1.200;1.200\n", "a;b\n1.234,50;7\n"}, columns: "a numeric; b numeric",
 			rows: "1200|1200; 1234.50|7", says: one(`@decimal = ","`)},

@@ -3,7 +3,6 @@ package scaffold
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -72,7 +71,7 @@ func withFlags(err error) error {
 		return fmt.Errorf("%w\n  Correct the file, describe it with flags such as --delimiter, "+
 			"or set bad rows aside with --max-rejects", err)
 	}
-	if len(flags) == 0 || errors.Is(err, files.ErrUnlikeFiles) {
+	if len(flags) == 0 {
 		return err
 	}
 	return fmt.Errorf("%w\n  Give that to \"nightload add\" as %s", err, strings.Join(flags, " or "))

@@ -22,6 +22,9 @@ var (
 	dateOrders   = []string{string(dates.DayFirst), string(dates.MonthFirst), string(dates.YearFirst)}
 )
 
+// severalValues is how many must fit a type for it to be a surprise that the column is text.
+const severalValues = 5
+
 // candidate is a type, and for some types a value of @decimal or @date_order, that has fitted all of a column's values.
 type candidate struct {
 	sqlType, setting string
@@ -37,7 +40,9 @@ type guess struct {
 	candidates []candidate
 	written    source.TextWriter
 
-	hasValues bool
+	// values counts those that were not NULL. misfit is the one that ruled out the last candidate, if several had fitted it.
+	values int
+	misfit string
 	// marker is the first text such as NA, and example the first value that looks like a spelt number or date.
 	marker, example string
 	// Whether any value was such as these.
@@ -91,7 +96,7 @@ func (g *guess) narrow(f *field) {
 		}
 		return
 	}
-	g.hasValues = true
+	g.values++
 	kept := g.candidates[:0]
 	for _, c := range g.candidates {
 		value := *f
@@ -101,6 +106,9 @@ func (g *guess) narrow(f *field) {
 			c.checksum = crc32.Update(c.checksum, crc32.IEEETable, g.written.Line)
 			kept = append(kept, c)
 		}
+	}
+	if len(kept) == 0 && len(g.candidates) > 0 && g.values > severalValues {
+		g.misfit = string(text)
 	}
 	g.candidates = kept
 	if len(kept) > 0 && f.typed == isOther {
@@ -193,7 +201,7 @@ func suitsDate(kind class, text []byte) bool {
 
 // fitting are the candidates of the narrowest type that is left. There are none for text.
 func (g *guess) fitting() []candidate {
-	if !g.hasValues || len(g.candidates) == 0 || g.candidates[0].kind == isBool && !g.isNotNo { // NO is Norway
+	if g.values == 0 || len(g.candidates) == 0 || g.candidates[0].kind == isBool && !g.isNotNo { // NO is Norway
 		return nil
 	}
 	end := 1

@@ -3,7 +3,6 @@ package files
 import (
 	"bytes"
 	"encoding/binary"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -64,7 +63,7 @@ func readAll(t *testing.T, content []byte, columns ...wanted) string {
 			values = append(values, texts(rec.fields)...)
 		}
 	}
-	if err != io.EOF { //nolint:errorlint // a wrapped EOF is a damaged file
+	if !isEnd(err) {
 		return err.Error()
 	}
 	return strings.Join(values, ";")

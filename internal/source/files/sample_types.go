@@ -19,6 +19,7 @@ func (sm *sampler) decide() (*Sample, error) {
 		return nil, err
 	}
 	markers := map[string][]string{}
+	var misfits []string
 	var numbers, days []*sampledColumn
 	for _, c := range sm.columns {
 		c.Optional = c.files < sm.files && !c.isKey
@@ -28,6 +29,9 @@ func (sm *sampler) decide() (*Sample, error) {
 			c.Type = c.schemaType
 		case len(fitting) == 0:
 			c.Type = "text"
+			if c.misfit != "" {
+				misfits = append(misfits, fmt.Sprintf("%s has %.30q", c.title(), c.misfit))
+			}
 		case c.marker != "":
 			c.Type = "text"
 			markers[c.marker] = append(markers[c.marker], c.title())
@@ -39,6 +43,9 @@ func (sm *sampler) decide() (*Sample, error) {
 				days = append(days, c)
 			}
 		}
+	}
+	if len(misfits) > 0 {
+		sm.note("left as text, though other values have a type: %.300s", strings.Join(misfits, ", "))
 	}
 	for _, marker := range slices.Sorted(maps.Keys(markers)) {
 		sm.note("left as text because of %q: %.200s; if that stands for a missing value, use --null %[1]q",
@@ -58,7 +65,7 @@ func (sm *sampler) decide() (*Sample, error) {
 
 // isPadding reports whether the column has neither a name nor a value, as after a trailing delimiter.
 func (c *sampledColumn) isPadding() bool {
-	return c.Origin.Header == "" && !c.hasValues && c.marker == "" && c.schemaType == ""
+	return c.Origin.Header == "" && c.values == 0 && c.marker == "" && c.schemaType == ""
 }
 
 func (c *sampledColumn) title() string {

@@ -31,7 +31,9 @@ type workbook struct {
 	parts    map[string]*zip.File // by name in lower case
 	sheets   []sheetPart
 	from1904 bool
-	texts    [][]byte // those that cells share
+	// The texts that cells share, one after another, and where each ends.
+	texts    []byte
+	textEnds []int32
 	formats  []cellFormat
 }
 
@@ -170,15 +172,17 @@ func (b *workbook) readTexts(part string) error {
 	}
 	defer body.Close()
 	decoder := newXMLDecoder(body)
-	for len(b.texts) <= maxTextCount {
+	b.texts, b.textEnds = make([]byte, 0, b.parts[part].UncompressedSize64), nil
+	for len(b.textEnds) <= maxTextCount {
 		token, err := decoder.RawToken()
 		if isEnd(err) {
 			return nil
 		}
 		if start, ok := token.(xml.StartElement); ok && start.Name.Local == "si" {
 			var text []byte
-			text, _, err = readContent(decoder, nil)
-			b.texts = append(b.texts, unescapeCell(text))
+			text, _, err = readContent(decoder)
+			b.texts = append(b.texts, unescapeCell(text)...)
+			b.textEnds = append(b.textEnds, int32(len(b.texts)))
 		}
 		if err != nil {
 			return notWorkbook(err)
@@ -187,8 +191,16 @@ func (b *workbook) readTexts(part string) error {
 	return fmt.Errorf("the workbook has more than %s different texts: save it as CSV", human.Count(maxTextCount))
 }
 
-// readContent reads the rest of a cell or a shared text, and appends its value to text. Formulas and guides to pronunciation are left out.
-func readContent(decoder *xml.Decoder, text []byte) (_ []byte, isInline bool, err error) {
+func (b *workbook) sharedText(i int) []byte {
+	start, end := int32(0), b.textEnds[i]
+	if i > 0 {
+		start = b.textEnds[i-1]
+	}
+	return b.texts[start:end:end]
+}
+
+// readContent reads the rest of a cell or a shared text, and returns its value. Formulas and guides to pronunciation are left out.
+func readContent(decoder *xml.Decoder) (text []byte, isInline bool, err error) {
 	inValue, inGuide := false, false
 	for depth := 1; depth > 0; {
 		token, err := decoder.RawToken()

@@ -104,10 +104,11 @@ func (b *workbook) cell(kind string, style int, text []byte) (field, error) {
 	switch kind {
 	case "s":
 		i, err := strconv.Atoi(string(trim(text)))
-		if err != nil || i < 0 || i >= len(b.texts) {
+		if err != nil || i < 0 || i >= len(b.textEnds) {
 			return field{}, notWorkbook(fmt.Errorf("a cell refers to text %.20s, which it does not have", text))
 		}
-		return field{text: b.texts[i], typed: isText, null: len(b.texts[i]) == 0}, nil
+		text = b.sharedText(i)
+		return field{text: text, typed: isText, null: len(text) == 0}, nil
 	case "b":
 		isTrue := string(text) == "1" || string(text) == "true"
 		f := field{text: strconv.AppendBool(nil, isTrue), typed: isBool, hasSerial: true}

@@ -84,7 +84,7 @@ func (r *sheetRows) readCell(start xml.StartElement, column int) (int, error) {
 	}
 	kind := attribute(start, "t")
 	style, _ := strconv.Atoi(attribute(start, "s"))
-	text, isInline, err := readContent(r.decoder, nil)
+	text, isInline, err := readContent(r.decoder)
 	if err != nil {
 		return 0, notWorkbook(err)
 	}
