@@ -24,9 +24,9 @@ var (
 	}
 	filteredRowsStay = brokenRule{
 		name:   "the delete misses filtered rows",
-		file:   "warehouse/diff.go",
-		sound:  "x.mirrors() || !x.oneToOne || !x.tracesIdentity()",
-		broken: "x.mirrors()",
+		file:   "merge/leaving.go",
+		sound:  "!narrowed(c.target, job) && (!c.OneToOne || !c.TracesIdentity())",
+		broken: "false",
 	}
 )
 

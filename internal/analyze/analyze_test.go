@@ -139,6 +139,7 @@ func TestLineage(t *testing.T) {
 func TestDistinguishes(t *testing.T) {
 	for expr, want := range map[string]bool{
 		"md5(id::text)::uuid": true, "'shop-' || id": true, "id + 1000": true, "id::text": true,
+		"md5(id || '-' || status)": true, "status || '-' || status::text || '-' || tags::text": false,
 		"id % 2": false, "lower(status)": false, "status::int": false, "id || status": false, "amount::int": false, "id || NULL": false,
 	} {
 		root := bind(t, "SELECT "+expr+orders)

@@ -134,7 +134,7 @@ func (b *binder) table(f *syntax.From, s *scope) (Rel, []name, error) {
 	scan := &Scan{Table: t, Only: f.Only}
 	for _, c := range t.Columns {
 		column := b.newColumn(c.Name, c.TypeName)
-		if c.Collated {
+		if c.Collated || c.Loose {
 			column.Type = ""
 		}
 		scan.Output = append(scan.Output, column)

@@ -70,11 +70,26 @@ func (l *Lineage) isStamp(e *Expr) bool {
 	case e.Builtin && e.Name.Name == "timezone" && len(e.Args) == 2:
 		return len(e.Args[0].Columns()) == 0 && e.Args[0].Pure() && l.isStamp(e.Args[1])
 	}
-	return isTransactionTime(e) || e.Builtin && slices.Contains([]string{"statement_timestamp", "clock_timestamp"}, e.Name.Name)
+	return isTransactionTime(e) || e.Builtin && slices.Contains(runningClocks, e.Name.Name)
+}
+
+// The clocks that stand still during a transaction, and those that do not.
+var (
+	transactionClocks = []string{"now", "transaction_timestamp", "current_timestamp", "current_date", "localtimestamp"}
+	runningClocks     = []string{"statement_timestamp", "clock_timestamp"}
+)
+
+// WithoutClocks leaves out the mentions of the clocks that a stamp can read. A tree's Stability says what becomes of those.
+func WithoutClocks(m syntax.Mentions) syntax.Mentions {
+	clocks := slices.Concat(transactionClocks, runningClocks)
+	m.Calls = slices.DeleteFunc(slices.Clone(m.Calls), func(c syntax.Call) bool { return c.Args == 0 && slices.Contains(clocks, c.String()) })
+	if slices.Contains(clocks, m.Unstable) {
+		m.Unstable = ""
+	}
+	return m
 }
 
 // isTransactionTime reports whether an expression reads a clock that stands still during a transaction.
 func isTransactionTime(e *Expr) bool {
-	names := []string{"now", "transaction_timestamp", "current_timestamp", "current_date", "localtimestamp"}
-	return (e.Builtin || e.Kind == syntax.Keyword) && slices.Contains(names, e.Name.Name)
+	return (e.Builtin || e.Kind == syntax.Keyword) && slices.Contains(transactionClocks, e.Name.Name)
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"nightload/internal/sqltext"
-	"nightload/internal/syntax"
 )
 
 // Reads reports whether a tree scans a table.
@@ -218,31 +217,4 @@ func pinned(keys [][]*Column, side Rel, condition *Expr) bool {
 	return slices.ContainsFunc(keys, func(key []*Column) bool {
 		return !slices.ContainsFunc(key, func(c *Column) bool { return !slices.Contains(fixed, c) })
 	})
-}
-
-// Distinguishes reports whether an expression has another value for each value of its columns, as
-// md5(id::text) and 'shop-' || id do. A digest is taken not to collide.
-func (e *Expr) Distinguishes() bool {
-	var varying []*Expr
-	for _, arg := range e.Args {
-		if len(arg.Columns()) > 0 {
-			varying = append(varying, arg)
-		} else if arg.Has(func(part *Expr) bool { return part.Kind == syntax.Constant && part.Template.Fill(nil) == "NULL" }) {
-			return false
-		}
-	}
-	switch {
-	case e.Column != nil:
-		return true
-	case len(varying) != 1 || !varying[0].Distinguishes():
-		return false
-	case e.Kind == syntax.Cast:
-		return Lossless(varying[0].Type(), e.Name.Name) || e.Name.Name == "uuid" && varying[0].Name.Name == "md5"
-	case e.Kind == syntax.Function:
-		return e.Builtin && slices.Contains([]string{"md5", "sha256"}, e.Name.Name)
-	case e.Kind == syntax.Operator && e.Name.String() == "||":
-		return Exact(varying[0].Type()) || varying[0].Name.String() == "||"
-	}
-	integers := !slices.ContainsFunc(e.Args, func(arg *Expr) bool { return !SameFamily(arg.Type(), "int4") && arg.Kind != syntax.Constant })
-	return e.Kind == syntax.Operator && integers && (e.Name.String() == "+" || e.Name.String() == "-")
 }

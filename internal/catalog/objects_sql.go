@@ -46,7 +46,8 @@ var objectsSQL = map[Class]string{
 				'Uses', (SELECT json_agg(ref) FROM (
 					SELECT {type_ref} FROM (SELECT t.typelem UNION SELECT t.typbasetype
 						UNION SELECT atttypid FROM pg_attribute WHERE attrelid = t.typrelid AND attnum > 0
-						UNION SELECT rngsubtype FROM pg_range WHERE t.oid IN (rngtypid, rngmultitypid)) u(oid) WHERE u.oid >= 16384
+						UNION SELECT rngsubtype FROM pg_range r WHERE t.oid IN (rngtypid, (to_jsonb(r)->>'rngmultitypid')::oid)) u(oid)
+					WHERE u.oid >= 16384
 					UNION ALL SELECT {function_ref} FROM (SELECT castfunc FROM pg_cast WHERE t.oid IN (castsource, casttarget)) u(oid)
 						WHERE u.oid >= 16384) r(ref))), ''
 		FROM {asked} JOIN pg_type t ON t.typname = a.name::name AND t.oid >= 16384

@@ -47,12 +47,14 @@ type Column struct {
 	Number   uint16
 	Type     string // with its modifier: character varying(20)
 	Bare     string // without: character varying
-	TypeName string // the internal name: varchar
+	TypeName string // the internal name, or that of a domain's base type: varchar
 	TypeOID  uint32
 	Modifier int32
 	IsText   bool // of a string type, or an array of one
-	// Collated is set if it has another collation than its type's own.
+	IsEnum   bool
+	// Collated is set if it has another collation than its type's own, and Loose if in that different texts can be equal.
 	Collated  bool
+	Loose     bool
 	NotNull   bool
 	Default   bool
 	Generated bool
@@ -104,7 +106,9 @@ var tableSQL = sqltext.Fill(`
 			AND tgrelid = ANY (c.oid || CASE c.relkind WHEN 'p' THEN ARRAY({tree}) END)),
 		'Columns', (SELECT json_agg(json_build_object(
 				'Name', attname, 'Number', attnum, 'Type', format_type(atttypid, atttypmod), 'Bare', format_type(atttypid, -1),
-				'TypeName', t.typname, 'TypeOID', atttypid::bigint, 'Modifier', atttypmod, 'Collated', attcollation <> t.typcollation,
+				'TypeName', CASE t.typtype WHEN 'd' THEN (SELECT typname FROM pg_type WHERE oid = t.typbasetype) ELSE t.typname END,
+				'TypeOID', atttypid::bigint, 'Modifier', atttypmod, 'IsEnum', t.typtype = 'e', 'Collated', attcollation <> t.typcollation,
+				'Loose', attcollation >= 16384 AND (SELECT NOT collisdeterministic FROM pg_collation WHERE oid = attcollation),
 				'IsText', t.typcategory = 'S' OR t.typcategory = 'A' AND (SELECT typcategory = 'S' FROM pg_type WHERE oid = t.typelem),
 				'NotNull', attnotnull AND NOT EXISTS (SELECT FROM pg_constraint
 					WHERE conrelid = attrelid AND contype = 'n' AND conkey[1] = attnum AND NOT convalidated),

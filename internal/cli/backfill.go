@@ -3,12 +3,13 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"nightload/internal/backfill"
 	"nightload/internal/loader"
 )
 
 func (a *app) backfillCommand() *cobra.Command {
 	var c call
-	var g loader.Range
+	var g backfill.Range
 	var zone string
 	cmd := &cobra.Command{
 		Use:   "backfill --select STEPS --from A --to B",
@@ -20,7 +21,7 @@ func (a *app) backfillCommand() *cobra.Command {
 			}
 			return a.withRequest(cmd.Context(), &c, func(l *loader.Loader, req *loader.Request) error {
 				screen := a.watch(l)
-				summary, err := l.Backfill(cmd.Context(), req, g)
+				summary, err := backfill.Run(cmd.Context(), l, req, g)
 				screen.close()
 				return a.conclude(summary, summary, err)
 			})

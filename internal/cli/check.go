@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"nightload/internal/inspect"
 	"nightload/internal/loader"
 	"nightload/internal/migrate"
 	"nightload/internal/project"
@@ -20,7 +21,7 @@ func (a *app) withTrial(ctx context.Context, c *call, fn func(*loader.Loader, *l
 	if err != nil {
 		return err
 	}
-	req, faults := loader.CheckFiles(p, c.Params)
+	req, faults := inspect.CheckFiles(p, c.Params)
 	_, unreadable := migrate.ReadFiles(p)
 	canTry := unreadable == nil && loader.CheckURLs(p) == nil
 	if fn != nil && canTry {
@@ -41,7 +42,7 @@ func (a *app) checkCommand() *cobra.Command {
 		Short: "Try every file against the servers, changing nothing",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			online := func(l *loader.Loader, req *loader.Request) error { return l.Check(cmd.Context(), req) }
+			online := func(l *loader.Loader, req *loader.Request) error { return inspect.Check(cmd.Context(), l, req) }
 			if offline {
 				online = nil
 			}

@@ -16,6 +16,7 @@ import (
 	"nightload/internal/migrate"
 	"nightload/internal/pg"
 	"nightload/internal/project"
+	"nightload/internal/teardown"
 )
 
 func (a *app) downCommand() *cobra.Command {
@@ -131,7 +132,7 @@ func removeFromWarehouse(ctx context.Context, l *loader.Loader, yes bool) error 
 		if err := checkUnserved(ctx, l); err != nil { // the answer may have been long in coming
 			return err
 		}
-		return l.Warehouse.Remove(ctx, c, objects)
+		return teardown.Remove(ctx, c, l.Warehouse, objects)
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"nightload/internal/inspect"
 	"nightload/internal/loader"
 	"nightload/internal/migrate"
 )
@@ -18,7 +19,7 @@ func (a *app) draftCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.withTrial(cmd.Context(), &c, func(l *loader.Loader, req *loader.Request) error {
 				l.Events.Notice = func(step, text string) { fmt.Println(plain(step + ": " + text)) }
-				m, err := l.Draft(cmd.Context(), req)
+				m, err := inspect.Draft(cmd.Context(), l, req)
 				if err != nil {
 					return err
 				}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"nightload/internal/inspect"
 	"nightload/internal/loader"
 )
 
@@ -21,7 +22,7 @@ func (a *app) explainCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			c.Job = strings.Join(args, "")
 			return a.withRequest(cmd.Context(), &c, func(l *loader.Loader, req *loader.Request) error {
-				e, err := l.Explain(cmd.Context(), req)
+				e, err := inspect.Explain(cmd.Context(), l, req)
 				if e == nil {
 					return err
 				}
@@ -43,13 +44,13 @@ func (a *app) explainCommand() *cobra.Command {
 	return cmd
 }
 
-func printExplanation(e *loader.Explanation) {
+func printExplanation(e *inspect.Explanation) {
 	for _, line := range e.Lines() {
 		fmt.Printf("%-14s %s\n", plain(line[0]), plain(line[1]))
 	}
 	for _, s := range e.Steps {
 		fmt.Printf("\n%s\n", plain(s.Step+": "+s.Why))
-		for _, line := range [][2]string{{"after", strings.Join(s.After, ", ")}, {"state", s.State}, {"window", s.Window},
+		for _, line := range [][2]string{{"after", strings.Join(s.After, ", ")}, {"state", s.State}, {"way", s.Way}, {"window", s.Window},
 			{"key", strings.Join(s.Key, ", ")}, {"write", s.Write}, {"indexes", s.Indexes}} {
 			if line[1] != "" {
 				fmt.Printf("  %-8s %s\n", line[0], plain(line[1]))

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -92,12 +93,7 @@ func (a *app) printRun(ctx context.Context, c *pg.Conn, run etl.RunRecord) error
 	fmt.Printf("%s) %s, started %s, %s\n\n", plain(title), run.Status, moment(&run.StartedAt), human.Seconds(run.Seconds))
 	var rows [][]string
 	for _, s := range steps {
-		note := ""
-		for _, key := range []string{"note", "window", "why"} {
-			if text, ok := s.Detail[key].(string); ok && note == "" {
-				note = text
-			}
-		}
+		note := cmp.Or(s.Detail.Note, s.Detail.Window, s.Detail.Why)
 		rows = append(rows, []string{
 			s.Step, string(s.Status), human.Seconds(s.Seconds), human.Count(s.Read), human.Count(s.Deleted), human.Count(s.Written), note,
 		})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"nightload/internal/inspect"
 	"nightload/internal/loader"
 	"nightload/internal/project"
 )
@@ -30,7 +31,7 @@ func (a *app) previewCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				p, err := l.Preview(cmd.Context(), req, step, limit)
+				p, err := inspect.Preview(cmd.Context(), l, req, step, limit)
 				if err != nil {
 					return err
 				}
@@ -47,7 +48,7 @@ func (a *app) previewCommand() *cobra.Command {
 	return cmd
 }
 
-func printPreview(p *loader.Preview) {
+func printPreview(p *inspect.Rows) {
 	rows := make([][]string, len(p.Rows))
 	for i, row := range p.Rows {
 		for _, value := range row {

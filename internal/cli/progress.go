@@ -15,6 +15,7 @@ import (
 	"nightload/internal/human"
 	"nightload/internal/loader"
 	"nightload/internal/project"
+	"nightload/internal/steplog"
 )
 
 // progress prints a line for each finished step. On a terminal it also keeps
@@ -45,7 +46,7 @@ func (a *app) watch(l *loader.Loader) *progress {
 	for _, name := range project.StepNames(l.Project.Steps) {
 		p.width = max(p.width, len([]rune(name)))
 	}
-	l.Events = loader.Events{Started: p.started, Finished: p.finished, Notice: p.notice}
+	l.Events = steplog.Events{Started: p.started, Finished: p.finished, Notice: p.notice}
 	p.terminal = term.IsTerminal(int(p.out.Fd())) && os.Getenv("TERM") != "dumb"
 	if p.terminal {
 		go func() {
@@ -128,7 +129,7 @@ func outcome(s etl.StepRecord) string {
 	layer, _, _ := strings.Cut(s.Step, ".")
 	switch {
 	case s.Status != etl.OK || s.Step == "migrate" || layer == string(project.Checks):
-	case s.Detail["comparison"] != nil:
+	case s.Detail.Comparison != nil:
 		parts = append(parts, human.Count(s.Read)+" rows")
 	case layer == string(project.Staging):
 		parts = append(parts, human.Count(s.Read)+" read")
@@ -138,7 +139,7 @@ func outcome(s etl.StepRecord) string {
 			parts[0] += ", " + human.Count(s.Deleted) + " deleted"
 		}
 	}
-	if note, ok := s.Detail["note"].(string); ok {
+	if note := s.Detail.Note; note != "" {
 		parts = append(parts, note)
 	}
 	return strings.Join(parts, "; ")

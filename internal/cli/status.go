@@ -11,6 +11,7 @@ import (
 	"nightload/internal/human"
 	"nightload/internal/loader"
 	"nightload/internal/project"
+	"nightload/internal/status"
 )
 
 func (a *app) statusCommand() *cobra.Command {
@@ -21,24 +22,24 @@ func (a *app) statusCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withLoader(cmd.Context(), project.LoadConfig, func(l *loader.Loader) error {
 				broken := l.Project.LoadSteps()
-				status, err := l.Status(cmd.Context(), time.Now())
+				standing, err := status.Read(cmd.Context(), l, time.Now())
 				if err != nil {
 					return err
 				}
 				if a.json {
-					err = printJSON(status)
+					err = printJSON(standing)
 				} else {
-					printStatus(status)
+					printStatus(standing)
 				}
-				return errors.Join(err, broken, status.Err())
+				return errors.Join(err, broken, standing.Err())
 			})
 		},
 	})
 }
 
-func printStatus(status *loader.Status) {
+func printStatus(standing *status.Project) {
 	var rows [][]string
-	for _, t := range status.Tables {
+	for _, t := range standing.Tables {
 		size, usual := "-", "-"
 		if t.Rows != nil {
 			size = human.Count(*t.Rows)
@@ -56,11 +57,11 @@ func printStatus(status *loader.Status) {
 		rows = append(rows, []string{t.Step, state, moment(t.LastSuccess), size, usual, cmp.Or(t.Watermark, "-")})
 	}
 	printTable([]string{"TABLE", "STATE", "LAST SUCCESS", ">ROWS", ">USUAL", "WATERMARK"}, rows)
-	if len(status.Jobs) == 0 {
+	if len(standing.Jobs) == 0 {
 		return
 	}
 	rows = nil
-	for _, j := range status.Jobs {
+	for _, j := range standing.Jobs {
 		schedule, next := "-", "-"
 		if j.Next != nil {
 			schedule, next = j.Schedule+" "+j.Timezone, human.Time(*j.Next)

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"nightload/internal/loader"
+	"nightload/internal/verify"
 )
 
 func (a *app) verifyCommand() *cobra.Command {
@@ -20,7 +21,7 @@ func (a *app) verifyCommand() *cobra.Command {
 			c.Job = strings.Join(args, "")
 			return a.withRequest(cmd.Context(), &c, func(l *loader.Loader, req *loader.Request) error {
 				screen := a.watch(l)
-				report, err := l.Verify(cmd.Context(), req, repair)
+				report, err := verify.Run(cmd.Context(), l, req, repair)
 				screen.close()
 				return a.conclude(report, report.Summary, err)
 			})

@@ -9,6 +9,7 @@ import (
 
 	"nightload/internal/loader"
 	"nightload/internal/project"
+	"nightload/internal/watermark"
 )
 
 func (a *app) watermarkCommand() *cobra.Command {
@@ -44,7 +45,7 @@ func (a *app) watermarkCommand() *cobra.Command {
 				return err
 			}
 			return edit(cmd.Context(), args[:1], func(l *loader.Loader, req *loader.Request) error {
-				return l.SetWatermarks(cmd.Context(), req, args[1], zone)
+				return watermark.Set(cmd.Context(), l, req, args[1], zone)
 			})
 		},
 	}
@@ -55,7 +56,7 @@ func (a *app) watermarkCommand() *cobra.Command {
 		ValidArgsFunction: a.completeSteps,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return edit(cmd.Context(), args, func(l *loader.Loader, req *loader.Request) error {
-				return l.ResetWatermarks(cmd.Context(), req)
+				return watermark.Reset(cmd.Context(), l, req)
 			})
 		},
 	}
@@ -66,7 +67,7 @@ func (a *app) watermarkCommand() *cobra.Command {
 }
 
 func (a *app) printWatermarks(ctx context.Context, l *loader.Loader, steps []string) error {
-	marks, err := l.Watermarks(ctx, steps)
+	marks, err := watermark.List(ctx, l, steps)
 	if err != nil {
 		return err
 	}

@@ -40,16 +40,16 @@ type RunRecord struct {
 
 // StepRecord is a row of etl.step_log.
 type StepRecord struct {
-	RunID     int64          `json:"run_id"`
-	Step      string         `json:"step"`
-	Status    Status         `json:"status"`
-	StartedAt time.Time      `json:"started_at"`
-	Seconds   float64        `json:"seconds"`
-	Read      int64          `json:"rows_read"`
-	Deleted   int64          `json:"rows_deleted"`
-	Written   int64          `json:"rows_written"`
-	Detail    map[string]any `json:"detail"`
-	Error     string         `json:"error,omitempty"`
+	RunID     int64     `json:"run_id"`
+	Step      string    `json:"step"`
+	Status    Status    `json:"status"`
+	StartedAt time.Time `json:"started_at"`
+	Seconds   float64   `json:"seconds"`
+	Read      int64     `json:"rows_read"`
+	Deleted   int64     `json:"rows_deleted"`
+	Written   int64     `json:"rows_written"`
+	Detail    Detail    `json:"detail"`
+	Error     string    `json:"error,omitempty"`
 }
 
 // Run writes one run's log. It uses sessions apart from the steps', so that a
@@ -158,8 +158,6 @@ func (r *Run) Tidy(ctx context.Context, keep time.Duration) error {
 		WITH expired AS (
 			DELETE FROM etl.run_log WHERE project = $1 AND $2::float8 > 0 AND run_id < $3 AND status <> 'running'
 				AND started_at < now() - make_interval(secs => $2)
-		), orphaned AS (
-			DELETE FROM etl.touched_keys WHERE step NOT IN (SELECT step FROM etl.step_table WHERE project IS NOT NULL)
 		), folded AS (
 			DELETE FROM etl.table_change WHERE pg_try_advisory_xact_lock($4, 1)
 				AND relid IN (SELECT relid FROM etl.table_change GROUP BY 1 HAVING count(*) > 20) RETURNING *

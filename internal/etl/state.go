@@ -3,54 +3,62 @@ package etl
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"nightload/internal/pg"
 	"nightload/internal/project"
+	"nightload/internal/source"
 )
 
-// State is a row of etl.step_state; the migration describes its fields.
+// State is a row of etl.step_state: what a table was last loaded from. The migrations describe its fields.
 type State struct {
-	Project      string
-	Step         string
-	Params       project.Params
-	Staging      string
-	Watermark    string
-	HeldValue    string
-	HeldBy       []string
-	Source       string
-	Definition   string
-	Inputs       map[string]string
-	TableLife    string
-	TableVersion string
-	HasRows      bool
-	RepeatedKeys bool
-	Unmatched    bool
-	KeptEdit     bool
-	LoadedAt     time.Time
+	Project string
+	Step    string
+	Params  project.Params
+	source.Position
+	Definition    string
+	Layout        string
+	KeyDerivation string
+	Inputs        map[string]string
+	Generation    string
+	Writes        string
+	HasRows       bool
+	RepeatedKeys  bool
+	Unmatched     bool
+	KeptEdit      bool
+	LoadedAt      time.Time
 }
 
-const stateColumns = `project, step, params, staging, watermark, held_value, held_by, source, definition, inputs,
-	table_life, table_version, has_rows, repeated_keys, unmatched, kept_edit, loaded_at`
+const stateColumns = `project, step, params, staging, watermark, held_value, held_by, source, revision, definition, layout,
+	key_derivation, inputs, table_life, table_version, has_rows, repeated_keys, unmatched, kept_edit, loaded_at`
 
 // States lists a step's states, one per set of parameter values, oldest first.
 // The empty step lists the whole project's.
 func States(ctx context.Context, c *pg.Conn, project, step string) ([]State, error) {
+	const states = "SELECT " + stateColumns + " FROM etl.step_state WHERE project = $1"
 	if step == "" {
-		return pg.Structs[State](ctx, c, "SELECT "+stateColumns+" FROM etl.step_state WHERE project = $1 ORDER BY step, loaded_at", project)
+		return pg.Structs[State](ctx, c, states+" ORDER BY step, loaded_at", project)
 	}
-	return pg.Structs[State](ctx, c, "SELECT "+stateColumns+" FROM etl.step_state WHERE project = $1 AND step = $2 ORDER BY loaded_at", project, step)
+	return pg.Structs[State](ctx, c, states+" AND step = $2 ORDER BY loaded_at", project, step)
 }
 
-// Save writes the state, in c's transaction if it has one.
+// Save writes the state, in c's transaction if it has one. The ledger is written only if the position has one.
 func (s *State) Save(ctx context.Context, c *pg.Conn) error {
-	return c.Exec(ctx, `
+	err := c.Exec(ctx, `
 		INSERT INTO etl.step_state AS s (`+stateColumns+`)
-		VALUES ($1, $2, $3, $4, $5, $6, coalesce($7, '{}'::text[]), $8, $9, coalesce($10, '{}'::jsonb), $11, $12, $13, $14, $15, $16, $17)
-		ON CONFLICT (project, step, params) DO UPDATE SET (`+stateColumns+`) = ROW(excluded.*)`,
-		s.Project, s.Step, s.Params, s.Staging, s.Watermark, s.HeldValue, s.HeldBy, s.Source, s.Definition, s.Inputs,
-		s.TableLife, s.TableVersion, s.HasRows, s.RepeatedKeys, s.Unmatched, s.KeptEdit, s.LoadedAt)
+		VALUES ($1, $2, $3, $4, $5, $6, coalesce($7, '{}'::text[]), $8, $9, $10, $11,
+			$12, coalesce($13, '{}'::jsonb), $14, $15, $16, $17, $18, $19, $20)
+		ON CONFLICT (project, step, params) DO UPDATE SET (`+stateColumns+`) = (`+excludedColumns+`)`,
+		s.Project, s.Step, s.Params, s.Staging, s.Watermark, s.HeldValue, s.HeldBy, s.Source, s.Revision, s.Definition, s.Layout,
+		s.KeyDerivation, s.Inputs, s.Generation, s.Writes, s.HasRows, s.RepeatedKeys, s.Unmatched, s.KeptEdit, s.LoadedAt)
+	if err != nil || s.Files == nil {
+		return err
+	}
+	return s.saveLedger(ctx, c)
 }
+
+var excludedColumns = "excluded." + strings.Join(strings.Fields(stateColumns), " excluded.")
 
 // Claim records that the project fills these tables and no others. It refuses
 // a table that another project fills.
@@ -79,7 +87,8 @@ func claim(ctx context.Context, c *pg.Conn, name string, tables []string) error 
 		return err
 	}
 	if len(taken) > 0 {
-		return project.Invalid(fmt.Errorf("%s belongs to project %q, which shares this warehouse: give the file another name in one of the two", taken[0].Step, taken[0].Project))
+		const problem = "%s belongs to project %q, which shares this warehouse: give the file another name in one of the two"
+		return project.Invalid(fmt.Errorf(problem, taken[0].Step, taken[0].Project))
 	}
 	return nil
 }
@@ -89,5 +98,11 @@ func (s *State) Delete(ctx context.Context, c *pg.Conn) error {
 	return c.Exec(ctx, "DELETE FROM etl.step_state WHERE project = $1 AND step = $2 AND params = $3", s.Project, s.Step, s.Params)
 }
 
-// Forget makes the next run read from the beginning.
-func (s *State) Forget() { s.Watermark, s.HeldValue, s.HeldBy = "", "", nil }
+// Abandoned lists the tables that a file once filled and none does now, unless a migration made them.
+func Abandoned(ctx context.Context, c *pg.Conn) ([]string, error) {
+	return pg.Values[string](ctx, c, `
+		SELECT step FROM etl.step_table,
+			format('%I.%I', split_part(step, '.', 1), substr(step, strpos(step, '.') + 1)) name
+		WHERE project IS NULL AND created AND to_regclass(name) IS NOT NULL
+			AND NOT EXISTS (SELECT FROM etl.migration_object WHERE object IN ('table ' || name, 'view ' || name))`)
+}

@@ -2,139 +2,129 @@ package loader
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"nightload/internal/etl"
+	"nightload/internal/merge"
 	"nightload/internal/pg"
 	"nightload/internal/project"
+	"nightload/internal/sqltext"
+	"nightload/internal/steplog"
+	"nightload/internal/storage"
 )
 
-// hostChecks gives each check to the last step that it reads, which then waits
-// for the others. It returns the steps that run by themselves.
-func (r *run) hostChecks(steps []*project.Step, needs map[*project.Step][]*project.Step) []*project.Step {
-	r.checks = map[*project.Step][]*project.Step{}
-	var guards []func()
-	alone := slices.DeleteFunc(slices.Clone(steps), func(check *project.Step) bool {
-		if check.Layer != project.Checks || r.report != nil {
-			return check.Layer == project.Checks
-		}
-		var host *project.Step
-		for _, s := range steps {
-			if s.Layer != project.Checks && slices.Contains(needs[check], s) {
-				host = s
-			}
-		}
-		if host == nil || check.Severity == project.Warn && len(needs[check]) > 1 { // a warning must not tie one step's fate to another's
-			return false
-		}
-		r.checks[host] = append(r.checks[host], check)
-		for _, need := range needs[check] {
-			if need != host && need.Layer != project.Checks {
-				needs[host] = append(needs[host], need)
-			}
-		}
-		for _, s := range steps { // what comes @after the check comes after its host
-			if i := slices.Index(needs[s], check); i >= 0 {
-				needs[s][i] = host
-			}
-		}
-		guards = append(guards, func() { awaitHost(steps, needs, check, host) })
-		return true
-	})
-	for _, guard := range guards {
-		guard()
-	}
-	return alone
-}
-
-// awaitHost holds back what follows the other tables that a check reads, which commit before the check can run.
-func awaitHost(steps []*project.Step, needs map[*project.Step][]*project.Step, check, host *project.Step) {
-	before := map[*project.Step]bool{}
-	for queue := []*project.Step{host}; len(queue) > 0; queue = queue[1:] {
-		if !before[queue[0]] {
-			before[queue[0]], queue = true, append(queue, needs[queue[0]]...)
-		}
-	}
-	for _, s := range steps {
-		if !before[s] && (s.Layer == project.Marts || s.Layer == project.Exports) && slices.ContainsFunc(needs[s], func(need *project.Step) bool { return slices.Contains(needs[check], need) }) {
-			needs[s] = append(needs[s], host)
-		}
-	}
+func (p *pass) hasChecks(host *project.Step) bool {
+	return len(p.hosting.checks[host])+len(p.hosting.early[host]) > 0
 }
 
 // runChecks runs a step's checks in its open transaction.
-func (r *run) runChecks(ctx context.Context, c *pg.Conn, host *project.Step) error {
+func (p *pass) runChecks(ctx context.Context, c *pg.Conn, host *project.Step) error {
 	var failed []string
-	for _, check := range r.checks[host] {
-		t, start := r.task(check.Name, check), time.Now()
-		limited, cancel := withTimeout(ctx, check)
-		err := r.check(limited, c, t)
-		if err != nil && limited.Err() != nil {
-			err = context.Cause(limited)
-		}
-		if cancel(); ctx.Err() != nil || pg.Transient(err) {
+	for _, check := range slices.Concat(p.hosting.checks[host], p.hosting.early[host]) {
+		t, start := p.Log.Task(check.Name), time.Now()
+		err := p.checkInTime(ctx, c, t, check)
+		if ctx.Err() != nil || pg.Transient(err) {
 			return err
 		}
-		if t.Status, t.Error = etl.OK, ""; err != nil {
-			t.Status, t.Error, failed = etl.Failed, err.Error(), append(failed, check.Name)
-		} else if r.chunk != nil && !r.chunk.last {
+		if _, foundRows := errors.AsType[failedCheck](err); !foundRows && slices.Contains(p.hosting.early[host], check) {
+			continue // its own host has the last word, once the views are as their files say
+		}
+		t.Status, t.Error = etl.OK, ""
+		if err != nil {
+			t.Status, failed = etl.Failed, append(failed, check.Name)
+		} else if p.part.More {
 			t.Status = etl.Running
 		}
 		t.Seconds += time.Since(start).Seconds()
-		r.record(ctx, t)
+		p.Log.Record(ctx, t, err)
 	}
 	if len(failed) > 0 {
-		return fmt.Errorf("%s failed, so %s was left as it was", strings.Join(failed, " and "), host.Name)
+		return steplog.Summarize(fmt.Errorf("%s failed, so %s was left as it was", strings.Join(failed, " and "), host.Name))
 	}
 	return nil
 }
 
-func (r *run) check(ctx context.Context, c *pg.Conn, t *task) error {
-	rows, sample, err := r.Warehouse.Check(ctx, c, t.step, r.params, r.hidden(t.step))
-	if t.Read = rows; err != nil || rows == 0 {
+func (p *pass) checkInTime(ctx context.Context, c *pg.Conn, t *steplog.Task, check *project.Step) error {
+	limited, cancel := withTimeout(ctx, check)
+	defer cancel()
+	err := p.check(limited, c, t, check)
+	if err != nil && limited.Err() != nil {
+		return context.Cause(limited)
+	}
+	return err
+}
+
+// failedCheck is the error of a check that has found rows. They are not in its first line.
+type failedCheck struct{ error }
+
+func (e failedCheck) Unwrap() error { return steplog.Summarize(e.error) }
+
+const sampleSQL = "WITH r AS {fence} ({query}\n) SELECT count(*) OVER (), left(row_to_json(r.*)::text, 300) FROM r LIMIT 5"
+
+// check runs a check in c's transaction, which survives its failure.
+func (p *pass) check(ctx context.Context, c *pg.Conn, t *steplog.Task, check *project.Step) error {
+	if _, _, err := p.Depends(ctx, c, check); err != nil {
 		return err
 	}
-	t.Detail["sample"] = sample
-	found := fmt.Sprintf("the check found %d rows, such as:\n  %s", rows, strings.Join(sample, "\n  "))
-	if rows == 1 {
-		found = "the check found this row:\n  " + sample[0]
+	type finding struct {
+		Rows int64
+		Row  string
 	}
-	if t.step.Severity != project.Warn {
-		return t.step.Errorf("%s", found)
+	var found []finding
+	err := c.Attempt(ctx, false, func() error {
+		instead, err := merge.Settled(ctx, p.Warehouse, p.Warehouse.NewWork(c, check.Name), p.unsettled(check))
+		if err != nil {
+			return err
+		}
+		q, err := check.QueryOver(p.Request.Values, instead)
+		if err == nil {
+			err = c.Exec(ctx, "SET LOCAL transaction_read_only = on")
+		}
+		if err == nil {
+			found, err = pg.Structs[finding](ctx, c, sqltext.Fill(sampleSQL, sqltext.Parts{"fence": storage.Fence(c), "query": q.Text}))
+		}
+		return pg.Locate(err, q, merge.Advice)
+	})
+	t.Read, t.Detail.Sample = 0, nil
+	for _, f := range found {
+		t.Read, t.Detail.Sample = f.Rows, append(t.Detail.Sample, f.Row)
 	}
-	t.Detail["note"] = "warning"
-	r.notice(t.Step, "warning: %s", found)
+	if err != nil || len(found) == 0 {
+		return err
+	}
+	return p.report(t, check)
+}
+
+// report tells of the rows that a check has found.
+func (p *pass) report(t *steplog.Task, check *project.Step) error {
+	text, rows := fmt.Sprintf("the check found %d rows, such as:", t.Read), "\n  "+strings.Join(t.Detail.Sample, "\n  ")
+	if t.Read == 1 {
+		text = "the check found this row:"
+	}
+	if check.Severity != project.Warn {
+		return failedCheck{check.Errorf("%s", text+rows)}
+	}
+	t.Detail.Note = "warning"
+	p.Log.Notice(t.Step, "warning: "+text, rows)
 	return nil
 }
 
-// checkUnchanged runs the checks of a step that had nothing to write.
-func (r *run) checkUnchanged(ctx context.Context, c *pg.Conn, host *project.Step) error {
-	if len(r.checks[host]) == 0 {
-		return nil
-	}
+func (p *pass) runCheckAlone(ctx context.Context, c *pg.Conn, t *steplog.Task, check *project.Step) error {
 	if err := c.Begin(ctx); err != nil {
 		return err
 	}
-	return r.runChecks(ctx, c, host)
-}
-
-func (r *run) runCheckAlone(ctx context.Context, t *task) error {
-	return r.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error {
-		if err := c.Begin(ctx); err != nil {
-			return err
-		}
-		return r.check(ctx, c, t)
-	})
+	return p.check(ctx, c, t, check)
 }
 
 // skipChecks logs the checks that a step did not get to.
-func (r *run) skipChecks(ctx context.Context, host, cause *project.Step) {
-	for _, check := range r.checks[host] {
-		if status := r.task(check.Name, check).Status; status == "" || status == etl.Running {
-			r.skip(ctx, check, cause)
+func (p *pass) skipChecks(ctx context.Context, host, cause *project.Step) {
+	for _, check := range p.hosting.checks[host] {
+		if status := p.Log.Task(check.Name).Status; status == "" || status == etl.Running {
+			p.skipBlocked(ctx, check, cause)
 		}
 	}
 }

@@ -2,62 +2,30 @@
 //
 //	migrate and verify -> sql/staging -> sql/dwh -> sql/marts
 //
-// with every step timed in etl.step_log.
+// with every step timed in etl.step_log. For each step it gathers facts, has package plan decide, and has packages
+// staging and merge act. Packages backfill, verify, inspect and watermark put the same parts to other uses.
 package loader
 
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"strings"
-	"sync"
-	"sync/atomic"
-
-	"github.com/sirupsen/logrus"
-	"gopkg.in/natefinch/lumberjack.v2"
 
 	"nightload/internal/embedded"
 	"nightload/internal/etl"
+	"nightload/internal/migrate"
 	"nightload/internal/pg"
 	"nightload/internal/project"
 	"nightload/internal/sqltext"
-	"nightload/internal/warehouse"
+	"nightload/internal/steplog"
+	"nightload/internal/storage"
 )
 
 // Loader is a project and its warehouse.
 type Loader struct {
 	Project   *project.Project
-	Warehouse *warehouse.Warehouse
-	Events    Events
-	Log       *logrus.Logger
-}
-
-// logFiles holds one writer per path, since each keeps a goroutine for good.
-var logFiles sync.Map
-
-// NewLogger writes JSON lines to the project's log folder.
-func NewLogger(p *project.Project) *logrus.Logger {
-	path := filepath.Join(p.StatePath(p.Config.Log.Dir), "nightload.jsonl")
-	file, _ := logFiles.LoadOrStore(path, &lumberjack.Logger{Filename: path, MaxSize: 20, MaxBackups: 10})
-	log := logrus.New()
-	log.SetOutput(logFile{file.(*lumberjack.Logger)})
-	log.SetFormatter(&logrus.JSONFormatter{TimestampFormat: "2006-01-02T15:04:05.000Z07:00"})
-	return log
-}
-
-// logFile opens the file for each line, because another process may have rotated it.
-type logFile struct{ *lumberjack.Logger }
-
-func (f logFile) Write(line []byte) (int, error) {
-	defer f.Close()
-	return f.Logger.Write(line)
-}
-
-// Events tell a user interface of a run's progress. They are called from several goroutines.
-type Events struct {
-	Started  func(step string, rows *atomic.Int64)
-	Finished func(etl.StepRecord)
-	Notice   func(step, text string)
+	Warehouse *storage.Warehouse
+	Events    steplog.Events
 }
 
 // Open connects to a project's warehouse, starting the embedded server if it is one.
@@ -70,9 +38,8 @@ func Open(ctx context.Context, p *project.Project) (*Loader, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Loader{Project: p, Log: NewLogger(p)}
-	l.Events = Events{func(string, *atomic.Int64) {}, func(etl.StepRecord) {}, func(string, string) {}}
-	if l.Warehouse, err = warehouse.Open(url, config.Name, config.Workers, config.Warehouse.LockTimeout.Duration); err != nil {
+	l := &Loader{Project: p, Events: steplog.Silent}
+	if l.Warehouse, err = storage.Open(url, config.Name, config.Workers, config.Warehouse.LockTimeout.Duration); err != nil {
 		return nil, err
 	}
 	if err := l.Warehouse.Pool.Do(ctx, func(*pg.Conn) error { return nil }); err != nil {
@@ -84,6 +51,32 @@ func Open(ctx context.Context, p *project.Project) (*Loader, error) {
 
 // Close ends the sessions. An embedded server keeps running.
 func (l *Loader) Close() { l.Warehouse.Pool.Close() }
+
+// Lock takes the project's lock, and sees that the etl schema and any indexes that a backfill put off are there.
+func (l *Loader) Lock(ctx context.Context, o etl.LockOptions) (*etl.Lock, error) {
+	lock, err := etl.TakeLock(ctx, l.Warehouse.Pool, l.Project.Config.Name, o)
+	if err != nil {
+		return nil, err
+	}
+	if err := etl.Install(ctx, l.Warehouse.Pool); err != nil {
+		lock.Release()
+		return nil, fmt.Errorf("preparing the etl schema: %w", err)
+	}
+	unbuildable, err := l.Warehouse.RestoreIndexes(ctx)
+	if err != nil {
+		lock.Release()
+		return nil, err
+	}
+	if unbuildable != nil {
+		l.Events.Notice("indexes", unbuildable.Error())
+	}
+	return lock, nil
+}
+
+// Migrator works on the given migrations of the project.
+func (l *Loader) Migrator(files []*migrate.File) *migrate.Migrator {
+	return &migrate.Migrator{Pool: l.Warehouse.Pool, Project: l.Project.Config.Name, Env: l.Project.Env, Files: files}
+}
 
 // Cluster is the project's embedded server.
 func Cluster(p *project.Project) *embedded.Cluster {

@@ -3,42 +3,69 @@ package loader
 import (
 	"context"
 	"strconv"
+	"strings"
 	"time"
 
 	"nightload/internal/etl"
+	"nightload/internal/merge"
+	"nightload/internal/pg"
 	"nightload/internal/project"
-	"nightload/internal/warehouse"
+	"nightload/internal/steplog"
 )
 
 // runScript runs a mart that is not one SELECT. What it does cannot be known, so it is never skipped.
-func (r *run) runScript(ctx context.Context, t *task) error {
-	if r.report != nil {
-		t.skip("a script has no result to compare")
-		return nil
-	}
-	c, err := r.Warehouse.Pool.Acquire(ctx)
+func (p *pass) runScript(ctx context.Context, t *steplog.Task, step *project.Step) error {
+	c, err := p.Warehouse.Pool.Acquire(ctx)
 	if err != nil {
 		return err
 	}
 	defer c.Discard() // with whatever the script set or left in its session
-	state := &etl.State{Project: r.log.Project, Step: t.Step, Params: project.Params{}, Source: "run " + strconv.FormatInt(r.log.ID, 10)}
+	state := &etl.State{Project: p.Log.Project, Step: t.Step, Params: project.Params{}}
+	state.Source = "run " + strconv.FormatInt(p.Log.ID, 10)
 	earlier, err := etl.States(ctx, c, state.Project, state.Step)
 	if err != nil || len(earlier) > 0 && earlier[0].Source == state.Source {
 		return err // it did commit, though the connection was lost before it could say so
 	}
-	if err := r.beginHolding(ctx, c, t); err != nil {
+	if err := p.beginOverAll(ctx, c, t, step); err != nil {
 		return err
 	}
-	r.scriptRan.Store(true)
-	deleted, written, err := warehouse.RunScript(ctx, c, t.step, r.params)
-	if err == nil {
-		err = c.Exec(ctx, "RESET ROLE; RESET search_path")
+	defer p.ForgetCatalog()
+	deleted, written, err := script(ctx, c, step, p.Request.Values)
+	if err != nil {
+		return err
 	}
-	if state.LoadedAt = time.Now(); err == nil {
-		err = r.commit(ctx, c, t.step, []*etl.State{state})
+	if err := c.Exec(ctx, "RESET ROLE; RESET search_path"); err != nil {
+		return err
 	}
-	if err == nil {
-		t.Deleted, t.Written = deleted, written
+	state.LoadedAt = time.Now()
+	if err := p.commit(ctx, c, step, state); err != nil {
+		return err
 	}
-	return err
+	t.Deleted, t.Written = deleted, written
+	return nil
+}
+
+// script runs a script in c's transaction, and counts the rows that its statements changed.
+func script(ctx context.Context, c *pg.Conn, step *project.Step, params project.Params) (deleted, written int64, err error) {
+	q, err := step.Query(params)
+	if err != nil {
+		return 0, 0, err
+	}
+	tags, err := c.Script(ctx, q.Text)
+	statements := step.File.Code.Split(";")
+	if err != nil {
+		// Without a position of its own, the error is in the statement after the last that finished.
+		failed := statements[min(len(tags), len(statements)-1)]
+		return 0, 0, pg.LocateAt(pg.Locate(err, q, merge.Advice), step.File, failed[0].Pos)
+	}
+	for i, tag := range tags {
+		creates := tag.Select() && i < len(statements) && statements[i][0].Is("create")
+		switch {
+		case tag.Delete():
+			deleted += tag.RowsAffected()
+		case tag.Insert(), tag.Update(), strings.HasPrefix(tag.String(), "MERGE"), creates:
+			written += tag.RowsAffected()
+		}
+	}
+	return deleted, written, nil
 }

@@ -2,127 +2,108 @@ package loader
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
-	"slices"
+	"io"
+	"sync"
 
-	"nightload/internal/location"
 	"nightload/internal/pg"
 	"nightload/internal/project"
 	"nightload/internal/source"
-	"nightload/internal/source/files"
-	"nightload/internal/source/postgres"
-	"nightload/internal/source/sqldb"
-	"nightload/internal/warehouse"
+	"nightload/internal/staging"
 )
 
-// CheckURLs refuses a malformed URL, without connecting to anything.
-func CheckURLs(p *project.Project) error {
-	var errs []error
-	if err := checkPostgresURL(p.Config.Warehouse.URL); err != nil {
-		errs = append(errs, fmt.Errorf("[warehouse]: %w", err))
-	}
-	for _, name := range slices.Sorted(maps.Keys(p.Config.Sources)) {
-		if err := checkSourceURL(p, p.Config.Sources[name]); err != nil {
-			errs = append(errs, fmt.Errorf("[sources.%s]: %w", name, err))
-		}
-	}
-	return project.Invalid(errors.Join(errs...))
+// Sources has a run's one instance of each source. A source's transactions
+// stay open only while it is being read, or a staging step has yet to read it.
+type Sources struct {
+	project *project.Project
+	params  project.Params
+	// settles reports whether a source must wait for its open transactions, which only a watermark needs.
+	settles func(name string) bool
+
+	mu      sync.Mutex
+	open    map[string]source.Source
+	reading map[string]int
+	awaited map[string]bool
 }
 
-func checkSourceURL(p *project.Project, config *project.Source) (err error) {
-	switch config.Kind() {
-	case project.Postgres:
-		err = checkPostgresURL(config.URL)
-	case project.MySQL:
-		_, err = sqldb.NewMySQL(config.URL, source.Options{})
-	case project.Files:
-		_, err = location.New(p, config)
-	default:
-	}
-	return err
+// sourceError is an error that came from a source, and not from the warehouse.
+type sourceError struct {
+	error
+	source string
 }
 
-// OpenSource makes one of the project's sources. Without settle it does not
-// wait for open transactions, which only a watermark needs.
-func OpenSource(ctx context.Context, p *project.Project, config *project.Source, settle bool) (source.Source, error) {
-	options := source.Options{Parallel: config.Parallel, LockTimeout: p.Config.Warehouse.LockTimeout.Duration}
-	options.StallTimeout, options.RowSecurity = config.StallTimeout.Duration, config.RowSecurity
-	if settle {
-		options.Wait = config.Wait.Duration
-	}
-	switch config.Kind() {
-	case project.MySQL:
-		return sqldb.NewMySQL(config.URL, options)
-	case project.SQLite:
-		return sqldb.NewSQLite(p.Path(location.LocalPath(config.URL)), options), nil
-	case project.Files:
-		at, err := location.New(p, config)
-		return &files.Source{Location: at}, err
-	case project.Command:
-		return &files.Command{Project: p, Config: config}, nil
-	default:
-		url, err := SourceURL(ctx, p, config)
+func (e sourceError) Unwrap() error { return e.error }
+
+// Of opens a staging step's source, once.
+func (s *Sources) Of(ctx context.Context, step *project.Step) (source.Source, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	name := step.Source
+	if s.open[name] == nil {
+		opened, err := OpenSource(ctx, s.project, s.project.Config.Sources[name], s.settles(name))
 		if err != nil {
-			return nil, fmt.Errorf("source %s: %w", config.Name, err)
+			return nil, sourceError{err, name}
 		}
-		return postgres.New(url, options)
+		s.open[name] = opened
 	}
+	return s.open[name], nil
 }
 
-// describe finds the shape of a staging step's rows.
-func (r *run) describe(ctx context.Context, c *pg.Conn, step *project.Step) (*source.Shape, error) {
-	shape := &source.Shape{Step: step, Params: r.params}
-	src, err := r.source(ctx, step.Source)
+// Describe finds the shape of a staging step's rows. c is a session of the warehouse.
+func (s *Sources) Describe(ctx context.Context, c *pg.Conn, step *project.Step) (*source.Shape, error) {
+	shape := &source.Shape{Step: step, Params: s.params}
+	src, err := s.Of(ctx, step)
 	if err == nil && step.Declares() {
-		err = warehouse.Declared(ctx, c, shape)
+		err = staging.Declare(ctx, c, shape)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if err = src.Describe(ctx, shape); pg.Transient(err) {
-		err = fmt.Errorf("source %s: %w", step.Source, err)
+	err = src.Describe(ctx, shape)
+	if pg.Transient(err) {
+		err = sourceError{fmt.Errorf("source %s: %w", step.Source, err), step.Source}
 	}
 	return shape, err
 }
 
-// source is a run's one instance of a source.
-func (r *run) source(ctx context.Context, name string) (source.Source, error) {
-	r.sourcesMu.Lock()
-	defer r.sourcesMu.Unlock()
-	if r.sources[name] == nil {
-		settle := r.Kind != "backfill" && !r.readOnly() && slices.ContainsFunc(r.steps, func(s *project.Step) bool { return s.Source == name && s.IsDelta() })
-		s, err := OpenSource(ctx, r.Project, r.Project.Config.Sources[name], settle)
-		if err != nil {
-			return nil, err
-		}
-		r.sources[name] = s
+// Read starts reading a staging step's source, and tells progress of the rows. All reads until done is called share a snapshot.
+func (s *Sources) Read(ctx context.Context, step *project.Step, progress func(int64)) (read staging.Reader, done func(), err error) {
+	src, err := s.Of(ctx, step)
+	if err != nil {
+		return nil, nil, err
 	}
-	return r.sources[name], nil
+	s.change(func() { s.reading[step.Source]++ })
+	read = func(ctx context.Context, req source.Request, w io.Writer) (source.Outcome, error) {
+		if req.Only == nil {
+			w = source.RowCounter{Writer: w, Add: progress}
+		}
+		out, err := src.Extract(ctx, req, w)
+		if pg.Transient(err) {
+			err = sourceError{err, step.Source}
+		}
+		return out, err
+	}
+	return read, func() { s.change(func() { s.reading[step.Source]-- }) }, nil
 }
 
-// releaseSources lets go of the sources that none of these steps reads, so that
-// a snapshot is not held while marts build.
-func (r *run) releaseSources(remaining []*project.Step) {
-	needed := map[string]bool{}
-	for _, s := range remaining {
-		needed[s.Source] = true
-		for _, read := range r.graph.Reads[s] {
-			needed[read.Source] = true
-		}
-	}
-	r.sourcesMu.Lock()
-	defer r.sourcesMu.Unlock()
-	for name, s := range r.sources {
-		if !needed[name] {
-			s.Release()
+// await says which sources are still to be read by a staging step.
+func (s *Sources) await(names map[string]bool) { s.change(func() { s.awaited = names }) }
+
+// change updates what the sources are needed for, and releases those that are not.
+func (s *Sources) change(update func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	update()
+	for name, src := range s.open {
+		if s.reading[name] == 0 && !s.awaited[name] {
+			src.Release()
 		}
 	}
 }
 
-func (r *run) closeSources() {
-	for _, s := range r.sources {
-		s.Close()
+// Close closes all the sources.
+func (s *Sources) Close() {
+	for _, src := range s.open {
+		src.Close()
 	}
 }

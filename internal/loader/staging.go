@@ -3,224 +3,166 @@ package loader
 import (
 	"context"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
+	"nightload/internal/catalog"
 	"nightload/internal/etl"
 	"nightload/internal/pg"
+	"nightload/internal/plan"
 	"nightload/internal/project"
 	"nightload/internal/source"
-	"nightload/internal/warehouse"
+	"nightload/internal/staging"
+	"nightload/internal/steplog"
 )
 
-// stage is a staging table during a run. Its step extracts what its readers are
-// expected to need. A reader that finds it needs something else, because a
-// lookup has changed or the server has crashed, extracts again.
-type stage struct {
-	step *project.Step
-	// use is held by a reader of a delta, so that no other replaces the rows under it.
-	use sync.Mutex
-	// passed is set when the step left it to its one reader to read the source.
-	passed bool
-
-	shapeMu sync.Mutex
-	shape   *source.Shape
-
-	mu      sync.Mutex
-	extract *warehouse.Extract
-	losses  int
-}
-
-// forget drops an extract that its table no longer holds, and reports whether another is worth trying.
-func (s *stage) forget(lost *warehouse.Extract) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.extract == lost {
-		s.extract = nil
-		s.losses++
-	}
-	return s.losses <= 5
-}
-
-// shapeOf describes a staging step, once, and makes its table fit.
-func (r *run) shapeOf(ctx context.Context, c *pg.Conn, step *project.Step) (*source.Shape, error) {
-	s := r.stages[step]
-	s.shapeMu.Lock()
-	defer s.shapeMu.Unlock()
-	if s.shape != nil {
-		return s.shape, nil
-	}
-	shape, err := r.describe(ctx, c, step)
-	if err == nil {
-		err = r.Warehouse.ShapeStaging(ctx, c, shape)
-	}
+// runStaging extracts what a staging step's readers are expected to need.
+func (p *pass) runStaging(ctx context.Context, c *pg.Conn, t *steplog.Task, step *project.Step) error {
+	t.Unfinished = p.part.More
+	stop := t.Detail.Time("plan")
+	staged, err := p.Staged(ctx, c, step)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	s.shape = shape
-	return shape, nil
-}
-
-func (r *run) runStaging(ctx context.Context, t *task) error {
-	return r.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error {
-		t.unfinished = r.chunk != nil && !r.chunk.last
-		stop := t.detail().Time("plan")
-		shape, err := r.shapeOf(ctx, c, t.step)
-		if err != nil {
-			return err
-		}
-		n, err := r.readersNeed(ctx, c, shape)
-		if stop(); err != nil {
-			return err
-		}
-		if n.window.Whole() || r.chunk != nil {
-			if reader, err := r.streamsTo(ctx, c, t.step); err != nil {
-				return err
-			} else if reader != nil {
-				r.stages[t.step].passed, t.Detail["note"] = true, "the rows go straight into "+reader.Name
-				return c.Exec(ctx, "DELETE FROM "+t.step.Table.SQL())
-			}
-			r.stages[t.step].passed = false
-		}
-		e, fresh, err := r.ensure(ctx, c, t, t.step, n)
-		if err != nil {
-			return err
-		}
-		if fresh {
-			t.Read, t.Written = t.Read+e.Rows, t.Written+e.Rows
-			t.addNotes(e)
-		}
-		describeWindow(t.detail(), e, n.why)
-		if t.step.Kind == project.Files && len(shape.Files) == 0 {
-			t.Detail["note"] = "no file matches " + t.step.Files
-		}
-		if !fresh {
-			return r.checkUnchanged(ctx, c, t.step)
-		}
-		return nil
-	})
-}
-
-// addNotes adds what the source counted to a task's detail.
-func (t *task) addNotes(e *warehouse.Extract) {
-	var notes []string
-	for _, name := range slices.Sorted(maps.Keys(e.Notes)) {
-		earlier, _ := t.Detail[name].(int64)
-		t.Detail[name], notes = earlier+e.Notes[name], append(notes, fmt.Sprint(earlier+e.Notes[name], " ", strings.Replace(name, "_", " ", 3)))
-		t.Detail["note"] = strings.Join(notes, ", ")
-	}
-}
-
-// reader reads a staging step's source, counting the rows as a task's progress.
-func (r *run) reader(ctx context.Context, t *task, step *project.Step) (warehouse.Reader, error) {
-	src, err := r.source(ctx, step.Source)
-	return func(ctx context.Context, req source.Request, w io.Writer) (source.Outcome, error) {
-		return src.Extract(ctx, req, source.RowCounter{Writer: w, Add: t.progress})
-	}, err
-}
-
-// ensure returns an extract that meets a need, reading the source if the table does not hold one.
-func (r *run) ensure(ctx context.Context, c *pg.Conn, t *task, step *project.Step, n need) (e *warehouse.Extract, fresh bool, err error) {
-	shape, err := r.shapeOf(ctx, c, step)
+	read, err := p.ReadersNeed(ctx, c, staged, p.part)
+	stop()
 	if err != nil {
-		return nil, false, err
+		return err
 	}
-	s := r.stages[step]
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.extract != nil && n.metBy(s.extract) {
-		return s.extract, false, nil
-	}
-	read, err := r.reader(ctx, t, step)
+	reader, err := p.streamsTo(ctx, c, step, read.Need.Window)
 	if err != nil {
-		return nil, false, err
+		return err
 	}
-	detail := t.detail()
-	if t.step != step {
-		defer detail.Time("read_source")()
-		detail = warehouse.Detail{}
+	p.streaming.set(step, reader != nil)
+	if reader != nil {
+		t.Detail.Note = "the rows go straight into " + reader.Name
+		return c.Exec(ctx, "DELETE FROM "+step.Table.SQL())
 	}
-	req := n.request(shape)
-	if s.extract = nil; !r.Full && r.report == nil {
-		if s.extract, err = warehouse.Recall(ctx, c, req); err != nil || s.extract != nil {
-			return s.extract, false, err
-		}
-	}
-	defer c.Rollback(ctx)
-	if e, err = r.Warehouse.Stage(ctx, c, req, read, detail); err == nil {
-		err = r.log.Reject(ctx, c, step.Name, e.Rejects)
-	}
-	if err == nil {
-		err = r.commit(ctx, c, step, nil)
-	}
-	if err != nil {
-		return nil, false, err
-	}
-	if s.extract = e; t.step != step {
-		t.moved.Store(0)
-		t.Detail["read_again"] = e.Rows
-	}
-	return e, true, nil
-}
-
-// beginHolding starts a transaction that holds the staging tables which a step reads whole.
-func (r *run) beginHolding(ctx context.Context, c *pg.Conn, t *task) error {
-	extracts, err := r.wholeExtracts(ctx, c, t)
-	if err != nil {
+	_, fresh, err := p.extract(ctx, t, staged.Shape, read)
+	if err != nil || fresh || !p.hasChecks(step) {
 		return err
 	}
 	if err := c.Begin(ctx); err != nil {
 		return err
 	}
-	return warehouse.Hold(ctx, c, extracts)
+	return p.runChecks(ctx, c, step)
 }
 
-// wholeExtracts are the staging tables that a step reads besides its delta.
-func (r *run) wholeExtracts(ctx context.Context, c *pg.Conn, t *task) ([]*warehouse.Extract, error) {
-	var extracts []*warehouse.Extract
-	for _, staged := range r.graph.Staged(t.step) {
-		if staged != r.graph.Delta(t.step) {
-			e, _, err := r.ensure(ctx, c, t, staged, need{})
-			if err != nil {
-				return nil, err
-			}
-			extracts = append(extracts, e)
-		}
-	}
-	return extracts, nil
+// ExtractAll sees that a staging table contains all its source's rows, on behalf of its own task or a reader's.
+func (r *Run) ExtractAll(ctx context.Context, t *steplog.Task, shape *source.Shape) (*staging.Extract, error) {
+	e, _, err := (&pass{Run: r}).extract(ctx, t, shape, plan.Read{Why: plan.Reason{Cause: plan.AskedFor}})
+	return e, err
 }
 
-func describeWindow(detail warehouse.Detail, e *warehouse.Extract, why string) {
-	w := e.Window
-	switch {
-	case w.Whole() && why == "":
-		detail["window"] = "everything"
-	case w.Whole():
-		detail["window"] = "everything: " + why
-	case w.Files != nil:
-		detail["window"] = fmt.Sprintf("%d of %d files", len(w.Files), len(e.Shape.Files))
-	case w.To == nil:
-		detail["window"] = w.By.Column + " >= " + w.By.Format(w.From)
-	default:
-		detail["window"] = w.By.Column + " from " + w.By.Format(w.From) + " to " + w.By.Format(w.To)
+// extract returns an extract that meets a need. If the source has to be read, fresh is set, and the staging step's checks have run.
+func (p *pass) extract(ctx context.Context, t *steplog.Task, shape *source.Shape, r plan.Read) (_ *staging.Extract, fresh bool, err error) {
+	step, own := shape.Step, t.Step == shape.Step.Name
+	read, done, err := p.Sources.Read(ctx, step, t.Progress)
+	if err != nil {
+		return nil, false, err
 	}
-	if len(e.CompleteBy) > 0 {
-		detail["completed_by"] = e.CompleteBy
-	}
-}
-
-// commit runs a step's checks, saves its states and commits, all or nothing.
-func (r *run) commit(ctx context.Context, c *pg.Conn, step *project.Step, states []*etl.State) error {
-	if err := r.runChecks(ctx, c, step); err != nil {
-		return err
-	}
-	for _, state := range states {
-		if err := state.Save(ctx, c); err != nil {
+	defer done()
+	order := staging.Order{Shape: shape, Need: r.Need, Read: read, Afresh: p.Request.Full, Detail: &etl.Detail{}}
+	order.Commit = func(c *pg.Conn, e *staging.Extract) error {
+		if err := p.Log.Reject(ctx, c, step.Name, e.Rejects); err != nil {
 			return err
 		}
+		return p.commit(ctx, c, step)
 	}
-	return r.log.Commit(ctx, c)
+	if own {
+		order.Detail = &t.Detail
+	}
+	stop := t.Detail.Time("read_source")
+	e, fresh, err := p.Stage(step).Ensure(ctx, p.Warehouse, order)
+	switch {
+	case err != nil:
+		return nil, false, err
+	case own:
+		logExtract(t, e, r.Why, fresh)
+	case fresh:
+		stop()
+		t.Moved.Store(0)
+		t.Detail.ReadAgain = &e.Rows
+	}
+	return e, fresh, nil
+}
+
+func logExtract(t *steplog.Task, e *staging.Extract, why plan.Reason, fresh bool) {
+	if fresh {
+		t.Read, t.Written = t.Read+e.Rows, t.Written+e.Rows
+		logCounts(t, e.Notes)
+	}
+	logWindow(t, e.Request, why)
+	if step := e.Shape.Step; step.Kind == project.Files && len(e.Shape.Files) == 0 {
+		t.Detail.Note = "no file matches " + step.Files
+	}
+}
+
+func logWindow(t *steplog.Task, req source.Request, why plan.Reason) {
+	t.Detail.Window, t.Detail.CompletedBy = req.Describe(why.String()), req.CompleteBy
+}
+
+// logCounts adds what a source counted to a task's detail.
+func logCounts(t *steplog.Task, counts map[string]int64) {
+	if len(counts) == 0 {
+		return
+	}
+	if t.Detail.Counts == nil {
+		t.Detail.Counts = map[string]int64{}
+	}
+	var notes []string
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		t.Detail.Counts[name] += counts[name]
+		notes = append(notes, fmt.Sprint(t.Detail.Counts[name], " ", strings.ReplaceAll(name, "_", " ")))
+	}
+	t.Detail.Note = strings.Join(notes, ", ")
+}
+
+// streamsTo returns the step that can read a staging step's source by itself, or nil. That is so for a large first load whose file
+// only passes columns through, and for the ranges of a load that began on an empty table, until one meets a stored key.
+func (p *pass) streamsTo(ctx context.Context, c *pg.Conn, step *project.Step, window source.Window) (*project.Step, error) {
+	_, ranged := p.part.Ranges[step]
+	readers := p.Readers(step, p.Steps)
+	if !step.IsDelta() && !ranged || !window.Whole() && !ranged || len(readers) != 1 || p.hasChecks(step) {
+		return nil, nil
+	}
+	table := p.known(readers[0])
+	if table == nil || table.Plan.Streams() == nil || !table.Store.Traits().Local {
+		return nil, nil
+	}
+	spansRanges := table.Plan.Driver.CompleteBy != nil || table.Plan.Target.Kind == catalog.PartitionedTable
+	if ranged && (spansRanges || !table.Plan.RefusesDuplicates()) {
+		return nil, nil
+	}
+	if p.streaming.has(step) {
+		return readers[0], nil
+	}
+	if filled, err := catalog.HasRows(ctx, c, readers[0].Table); err != nil || filled {
+		return nil, err
+	}
+	return readers[0], nil
+}
+
+// beginOverAll starts a transaction in which all the staging tables that a step reads contain all their sources' rows.
+func (p *pass) beginOverAll(ctx context.Context, c *pg.Conn, t *steplog.Task, step *project.Step) error {
+	if _, _, err := p.Depends(ctx, c, step); err != nil {
+		return err
+	}
+	var extracts []*staging.Extract
+	for _, read := range p.Graph.Staged(step) {
+		staged, err := p.Staged(ctx, c, read)
+		if err != nil {
+			return err
+		}
+		e, _, err := p.extract(ctx, t, staged.Shape, plan.Read{})
+		if err != nil {
+			return err
+		}
+		extracts = append(extracts, e)
+	}
+	if err := c.Begin(ctx); err != nil {
+		return err
+	}
+	return staging.Hold(ctx, c, extracts...)
 }

@@ -3,73 +3,56 @@ package loader
 import (
 	"context"
 	"errors"
-	"slices"
+	"sync"
 
-	"nightload/internal/pg"
-	"nightload/internal/project"
-	"nightload/internal/warehouse"
+	"nightload/internal/merge"
+	"nightload/internal/plan"
 )
 
-// A large first load whose file only passes columns through skips the staging table.
-// So do the chunks of a backfill that began on an empty table, until one meets a stored key.
-
-// streamsTo returns the step that can read a staging step's source by itself, or nil.
-func (r *run) streamsTo(ctx context.Context, c *pg.Conn, staging *project.Step) (*project.Step, error) {
-	readers := slices.DeleteFunc(slices.Clone(r.steps), func(s *project.Step) bool { return !slices.Contains(r.graph.Reads[s], staging) })
-	if r.readOnly() || len(r.checks[staging]) > 0 || len(readers) != 1 || r.graph.Delta(readers[0]) != staging || readers[0].Layer != project.DWH {
-		return nil, nil
-	}
-	plan, _ := r.plan(ctx, c, readers[0]) // one that cannot be planned fails in its own step
-	if plan == nil || plan.Streams() == nil || r.chunk != nil && (!plan.RefusesDuplicates() || plan.CompleteBy != nil || plan.Table.Kind == "p") {
-		return nil, nil
-	}
-	if r.stages[staging].passed {
-		return readers[0], nil
-	}
-	if filled, err := warehouse.HasRows(ctx, c, readers[0].Table); err != nil || filled {
-		return nil, err
-	}
-	return readers[0], nil
-}
-
-// streamTable loads a table from its source. It reports false if the rows must go through staging after all.
-func (r *run) streamTable(ctx context.Context, c *pg.Conn, t *task, table *target, load warehouse.Load, versions map[string]string) (done bool, err error) {
-	if load.Delta == nil || !r.stages[load.Delta.Step].passed || load.Owners != nil || load.Streams() == nil {
+// stream loads a table straight from its source. It reports false if the rows must go through staging after all.
+func (l tableLoad) stream(ctx context.Context, t *Target) (done bool, err error) {
+	if t.Plan.Streams() == nil || !l.streaming.has(t.Plan.Primary.Shape.Step) {
 		return false, nil
 	}
-	shape := load.Delta
-	n, err := table.need(ctx, c, shape, versions)
-	if err != nil || !n.window.Whole() && r.chunk == nil {
+	shape, f := t.Plan.Primary.Shape, fetched{Target: t}
+	job := l.job(f)
+	if f.reading, err = l.Reading(ctx, l.c, t, shape.Step, l.part); err != nil {
 		return false, err
 	}
-	read, err := r.reader(ctx, t, shape.Step)
+	if job.Owners != nil || !f.reading.Need.Window.Whole() && !l.ranged(t) {
+		return false, nil
+	}
+	read, release, err := l.Sources.Read(ctx, shape.Step, l.task.Progress)
+	if err != nil {
+		return false, err
+	}
+	release = sync.OnceFunc(release)
+	defer release()
+	if err := l.c.Begin(ctx); err != nil {
+		return false, err
+	}
+	w := merge.New(l.Warehouse, l.c, job)
+	defer w.Close(ctx)
+	result, batch, err := w.Stream(ctx, f.reading.Need.Request(shape), read, release)
+	if errors.Is(err, merge.ErrNotStreamed) {
+		l.streaming.set(shape.Step, false)
+		l.task.Moved.Store(0)
+		return false, nil
+	}
 	if err == nil {
-		err = c.Begin(ctx)
+		err = l.Log.Reject(ctx, l.c, shape.Step.Name, batch.Rejects)
 	}
 	if err != nil {
 		return false, err
 	}
-	e := &warehouse.Extract{Request: n.request(shape)}
-	result, err := r.Warehouse.Stream(ctx, c, load, e, read, func(result warehouse.Result) error {
-		if err := r.log.Reject(ctx, c, shape.Step.Name, e.Rejects); err != nil {
-			return err
-		}
-		return r.commitTable(ctx, c, t, table, result, e, versions)
-	})
-	if errors.Is(err, warehouse.ErrNotStreamed) {
-		r.stages[shape.Step].passed = false
-		t.moved.Store(0)
-		return false, nil
-	} else if err != nil {
+	f.batch, l.task.Detail.Way = &batch, string(plan.RowByRow)
+	logWindow(l.task, batch.Request, f.reading.Why)
+	logCounts(l.task, batch.Notes)
+	if err := l.finish(ctx, []written{{f, w, result}}); err != nil {
 		return false, err
 	}
-	describeWindow(t.detail(), e, n.why)
-	r.account(t, table, result)
-	staging := r.task(shape.Step.Name, shape.Step)
-	staging.Read += e.Rows
-	t.addNotes(e)
-	if r.log.Log(ctx, staging.StepRecord) != nil {
-		r.faulted.Store(true)
-	}
+	extracting := l.Log.Task(shape.Step.Name)
+	extracting.Read += batch.Rows
+	l.Log.Save(ctx, extracting)
 	return true, nil
 }

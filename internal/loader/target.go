@@ -2,173 +2,240 @@ package loader
 
 import (
 	"context"
-	"fmt"
 	"maps"
-	"math/big"
 	"slices"
-	"time"
 
+	"nightload/internal/catalog"
 	"nightload/internal/etl"
+	"nightload/internal/merge"
 	"nightload/internal/pg"
+	"nightload/internal/plan"
+	"nightload/internal/private"
 	"nightload/internal/project"
 	"nightload/internal/source"
-	"nightload/internal/warehouse"
+	"nightload/internal/sqltext"
+	"nightload/internal/storage"
+	"nightload/internal/suggest"
 )
 
-// target is a dwh table or mart, and what is known of its earlier loads.
-type target struct {
-	r       *run
-	step    *project.Step
-	plan    *warehouse.Plan // nil if the file could not be planned
-	version warehouse.Version
-	// state is for this run's parameter values. Its empty fields are not known.
-	state  etl.State
-	loaded bool
-	others []etl.State // for other values
-	ledger *ledger     // of a delta of files, once its need is known
+// planned is the plan of a table, with those of its copies.
+type planned struct {
+	Plan  *plan.Table
+	Store storage.Table
+	// Input is, for a copy, the input that it is of.
+	Input  *plan.Input
+	copies []*planned
 }
 
-func (r *run) target(ctx context.Context, c *pg.Conn, step *project.Step) (*target, error) {
-	t := &target{r: r, step: step}
-	t.state = etl.State{Project: r.Project.Config.Name, Step: step.Name, Params: project.Params{}}
-	if step.Layer == project.DWH {
-		for _, s := range append(r.graph.Staged(step), step) {
-			maps.Copy(t.state.Params, r.params.Only(s.Params))
+// Target is a planned table, and what is known of its earlier loads.
+type Target struct {
+	*planned
+	Owner private.Owner
+	Facts plan.Facts
+	// Others are its states for other parameter values, oldest first.
+	Others []etl.State
+	Copies []*Target
+
+	counted bool
+	// completeBy are, for a copy, the columns in which the rows of one of its reader's keys agree.
+	completeBy []string
+}
+
+// File describes and analyzes a step that is one SELECT.
+func (p *Planner) File(ctx context.Context, c *pg.Conn, step *project.Step) (plan.File, error) {
+	if known := p.known(step); known != nil {
+		return known.Plan.File, nil
+	}
+	f, err := p.Describe(ctx, c, step)
+	if err != nil {
+		return f, err
+	}
+	return Analyze(ctx, c, f)
+}
+
+func (p *Planner) known(step *project.Step) *planned {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.tables[step]
+}
+
+// Target plans a file whose table exists, makes any copies that it needs, and reads what is known of its earlier loads.
+func (p *Planner) Target(ctx context.Context, c *pg.Conn, f plan.File) (*Target, error) {
+	step := f.Step
+	owner := private.Owner{
+		Project: p.Project.Config.Name, Step: step.Name, Params: plan.StateParams(step, p.Graph.Staged(step), p.Request.Values),
+	}
+	table := p.known(step)
+	if table == nil {
+		var err error
+		if table, err = p.planTable(ctx, c, f, owner); err != nil {
+			return nil, err
 		}
 	}
-	states, err := etl.States(ctx, c, t.state.Project, step.Name)
+	t, err := p.recall(ctx, c, table, owner)
 	if err != nil {
 		return nil, err
 	}
-	for _, s := range states {
-		if maps.Equal(s.Params, t.state.Params) {
-			t.state, t.loaded = s, true
-		} else {
-			t.others = append(t.others, s)
-		}
-	}
-	t.version, err = t.readVersion(ctx, c, !r.readOnly())
-	return t, err
-}
-
-func (t *target) readVersion(ctx context.Context, c *pg.Conn, install bool) (warehouse.Version, error) {
-	if delta := t.r.graph.Delta(t.step); delta != nil && delta.Kind != project.Files {
-		return warehouse.DeltaTableVersion(ctx, c, t.step.Table, install)
-	}
-	return warehouse.TableVersion(ctx, c, t.step.Table, install)
-}
-
-// plan plans a step. The plan of a file that reads nothing but its delta is kept for the run, or a backfill's chunk.
-func (r *run) plan(ctx context.Context, c *pg.Conn, step *project.Step) (*warehouse.Plan, error) {
-	r.mu.Lock()
-	plan := r.plans[step]
-	r.mu.Unlock()
-	if plan != nil && !r.scriptRan.Load() {
-		return plan, nil
-	}
-	inputs, err := r.inputsOf(ctx, c, step)
-	if err != nil {
-		return nil, err
-	}
-	var shapes []*source.Shape
-	for _, staged := range r.graph.Staged(step) {
-		shape, err := r.shapeOf(ctx, c, staged)
+	reload := slices.Contains(p.Request.Reload, step.Name)
+	t.Facts.Asked = reload || p.Request.Full && step.Layer == project.DWH || p.Request.Force && t.Plan.Tracked() == nil
+	for _, planned := range table.copies {
+		copied, err := p.recall(ctx, c, planned, owner)
 		if err != nil {
 			return nil, err
 		}
-		shapes = append(shapes, shape)
+		copied.Others, copied.Facts.Asked, copied.completeBy = nil, reload || p.Request.Full, t.Plan.Completes(planned.Input)
+		copied.inherit(t)
+		t.Copies = append(t.Copies, copied)
 	}
-	if plan, err = warehouse.NewPlan(ctx, c, step, r.params, inputs, shapes, r.graph.Delta(step)); err != nil {
+	return t, nil
+}
+
+// inherit starts a new copy where its reader was, if a full read would undo an edit that the reader has kept from its stored rows.
+func (t *Target) inherit(reader *Target) {
+	from := reader.Facts.State
+	if !t.Facts.Loaded && t.completeBy != nil && reader.Plan.KeepsEdit(reader.Facts) && from.Staging == t.Input.Name().String() {
+		t.Facts.State.Position, t.Facts.State.KeptEdit, t.Facts.Loaded = from.Position, true, true
+	}
+}
+
+// planTable keeps the plan for the rest of the run, unless a step may yet change the tables that it rests on.
+func (p *Planner) planTable(ctx context.Context, c *pg.Conn, f plan.File, owner private.Owner) (*planned, error) {
+	target, err := catalog.LoadTable(ctx, c, f.Step.Table)
+	if err != nil {
 		return nil, err
 	}
-	if plan.Delta != nil && len(inputs.Tables) == 1 {
-		r.mu.Lock()
-		r.plans[step] = plan
-		r.mu.Unlock()
+	if target == nil {
+		return nil, missingTable(ctx, c, f.Step)
 	}
-	return plan, nil
+	table, err := newPlanned(ctx, c, f, target)
+	if err != nil {
+		return nil, err
+	}
+	for _, in := range table.Plan.Inputs {
+		if in.Copy == nil {
+			continue
+		}
+		copied, err := p.planCopy(ctx, c, f.Step, in, owner)
+		if err != nil {
+			return nil, err
+		}
+		table.copies = append(table.copies, copied)
+	}
+	readsMart := slices.ContainsFunc(f.Depends.Tables, func(name sqltext.Name) bool { return name.Schema == string(project.Marts) })
+	if f.Step.Layer == project.DWH && !readsMart && !c.InTransaction() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.tables[f.Step] = table
+	}
+	return table, nil
 }
 
-func (r *run) inputsOf(ctx context.Context, c *pg.Conn, step *project.Step) (*warehouse.Inputs, error) {
-	if !r.scriptRan.Load() {
-		return r.inputs[step], nil
+func newPlanned(ctx context.Context, c *pg.Conn, f plan.File, target *catalog.Table) (*planned, error) {
+	table, err := plan.NewTable(f, target)
+	if err != nil {
+		return nil, err
 	}
-	inputs, err := warehouse.Resolve(ctx, c, []*project.Step{step}) // a script may have replaced a view or function
-	return inputs[step], err
+	store, err := merge.Store(ctx, c, table)
+	return &planned{Plan: table, Store: store}, err
 }
 
-func differs(stored, now string) bool { return stored != "" && stored != now }
-
-func (t *target) edited() bool {
-	return t.plan != nil && differs(t.state.Definition, t.plan.Definition)
+func missingTable(ctx context.Context, c *pg.Conn, step *project.Step) error {
+	others, err := pg.Values[string](ctx, c, "SELECT tablename::text FROM pg_tables WHERE schemaname = $1", step.Table.Schema)
+	if err != nil {
+		return err
+	}
+	return step.Errorf(`table %s does not exist%s: "nightload migrate draft" writes the migration for it`,
+		step.Name, suggest.Hint(step.Table.Name, others))
 }
 
-// changedInput names an input that is not as it was at the last load.
-func (t *target) changedInput(versions map[string]string) string {
-	if hidden := t.r.hidden(t.step); len(hidden) > 0 {
-		return hidden[0].String() + " changed"
+// planCopy makes the table of an input's copy, and plans its load as that of a dwh file.
+func (p *Planner) planCopy(ctx context.Context, c *pg.Conn, reader *project.Step, in *plan.Input, owner private.Owner) (*planned, error) {
+	from := in.Shape.Step
+	key := slices.DeleteFunc(slices.Clone(in.Copy.Columns), func(c source.Column) bool { return !slices.Contains(in.Copy.PrimaryKey, c.Name) })
+	name := owner.Name("copy", from.Name, p.Request.Values.Only(from.Params).String(), storage.Definitions(key))
+	spec := private.Spec{Name: name, Columns: in.Copy.Columns, PrimaryKey: in.Copy.PrimaryKey, Index: in.Copy.Index}
+	table, _, err := private.Ensure(ctx, c, owner, spec)
+	if err != nil {
+		return nil, err
 	}
-	for _, name := range slices.Sorted(maps.Keys(versions)) {
-		if stored, known := t.state.Inputs[name]; stored != versions[name] && (known || t.state.Definition != "" && !t.edited()) {
-			return name + " changed"
+	step, err := project.NewStep(project.DWH, name.Name, reader.File.Path, in.Copy.Text, p.Project.Config)
+	if err != nil {
+		return nil, err
+	}
+	step.Table, step.Name = name, name.String()
+	step.AllowRemoval = step.AllowRemoval || reader.AllowRemoval
+	f, err := p.describe(ctx, c, step, []*project.Step{from})
+	if err == nil {
+		f, err = Analyze(ctx, c, f)
+	}
+	if err != nil {
+		return nil, err
+	}
+	copied, err := newPlanned(ctx, c, f, table)
+	if err == nil {
+		copied.Input = in
+	}
+	return copied, err
+}
+
+// recall reads a table's states and change counter.
+func (p *Planner) recall(ctx context.Context, c *pg.Conn, table *planned, owner private.Owner) (*Target, error) {
+	t := &Target{planned: table, Owner: owner}
+	var err error
+	if t.Facts.State, t.Others, t.Facts.Loaded, err = States(ctx, c, owner, table.Plan.Step.Name); err != nil {
+		return nil, err
+	}
+	counter, err := t.readCounter(ctx, c, !p.Request.ReadOnly)
+	if err != nil {
+		return nil, table.Plan.Step.Errorf("%w", err)
+	}
+	t.Facts.Generation, t.Facts.Writes, t.counted = counter.Generation, counter.Writes, counter.Counted
+	return t, nil
+}
+
+// States reads the state that is saved under a name for an owner's parameter values, and those for others. loaded is false if it is new.
+func States(ctx context.Context, c *pg.Conn, owner private.Owner, name string) (state etl.State, others []etl.State, loaded bool, err error) {
+	state = etl.State{Project: owner.Project, Step: name, Params: owner.Params}
+	states, err := etl.States(ctx, c, owner.Project, name)
+	for _, s := range states {
+		if maps.Equal(s.Params, owner.Params) {
+			state, loaded = s, true
+		} else {
+			others = append(others, s)
 		}
 	}
-	if t.plan != nil && t.plan.Unstable() != "" {
-		return "it uses " + t.plan.Unstable() + ", which may have changed"
-	}
-	return ""
+	return state, others, loaded, err
 }
 
-// outdated says why a table without a delta must be evaluated, or nothing if it is certainly up to date.
-func (t *target) outdated(versions map[string]string) string {
-	switch {
-	case t.r.Force, slices.Contains(t.r.repair, t.step.Name), t.r.Full && t.step.Layer == project.DWH:
-		return "asked for"
-	case t.state.Definition == "":
-		return "first load"
-	case t.edited():
-		return "the file changed"
-	case t.state.TableVersion != t.version.Writes:
-		return "the table was written since"
-	}
-	return t.changedInput(versions)
+// readCounter hashes no table that is loaded by a cursor, as its load would do the same whatever the hash.
+func (t *Target) readCounter(ctx context.Context, c *pg.Conn, install bool) (storage.Counter, error) {
+	tracked := t.Plan.Tracked()
+	hash := tracked == nil || tracked.Step.Kind == project.Files
+	return storage.ReadCounter(ctx, c, t.Plan.Target.Name, storage.CounterOptions{Install: install, Hash: hash})
 }
 
-// watermark is the stored watermark, or nil if there is none for this source and cursor.
-func (t *target) watermark(shape *source.Shape) *big.Rat {
-	return parseMark(shape, t.state.Watermark, t.state)
+// ReaderOf is the table that takes a staging step's rows on the target's behalf: a copy, or else the target itself.
+func (t *Target) ReaderOf(staging *project.Step) *Target {
+	if i := slices.IndexFunc(t.Copies, func(c *Target) bool { return c.Input.Shape.Step == staging }); i >= 0 {
+		return t.Copies[i]
+	}
+	return t
 }
 
-func parseMark(shape *source.Shape, text string, state etl.State) *big.Rat {
-	if text == "" || shape.Step.Kind == project.Files || differs(state.Source, identity(shape)) {
-		return nil
-	}
-	mark, err := shape.Cursor.Parse(text, time.UTC)
-	if err != nil {
-		return nil
-	}
-	return mark
+// Drives reports whether the table is loaded row by row from a staging step.
+func (t *Target) Drives(staging *project.Step) bool {
+	return t.Plan.Driver != nil && t.Plan.Primary.Shape.Step == staging
 }
 
-func identity(shape *source.Shape) string {
-	if shape.Step.Kind == project.Files {
-		return shape.Identity + " " + shape.Step.Name
+// KeptSpec describes the private table of the keys that the table keeps. Its name is empty if it needs none.
+func (t *Target) KeptSpec() private.Spec {
+	var spec private.Spec
+	if !t.Plan.NeedsRecord() || t.Plan.Step.Deletes != project.Keep || len(t.Copies) < len(t.Plan.Inputs) {
+		return spec
 	}
-	return fmt.Sprintf("%s %s %s %d", shape.Identity, shape.Step.Name, shape.Cursor.Column, shape.Cursor.Kind)
-}
-
-// touchedKeys is what a mart with @changes must recompute; nil is all of it.
-func (t *target) touchedKeys(ctx context.Context, c *pg.Conn, versions map[string]string, detail warehouse.Detail) (*warehouse.Touched, error) {
-	touched, whyNot, err := t.plan.TakeTouched(ctx, c, t.state.Inputs, versions)
-	if err != nil {
-		return nil, err
+	for _, name := range t.Plan.Key {
+		spec.Columns = append(spec.Columns, source.Column{Name: name, Type: t.Plan.KeyType(name)})
 	}
-	if other := t.outdated(nil); other != "" { // something besides its inputs
-		touched, whyNot = nil, "whole: "+other
-	}
-	if detail["refresh"] = whyNot; touched == nil {
-		return nil, t.plan.IndexKey(ctx, c)
-	}
-	detail["refresh"] = fmt.Sprint(touched.Count(), " keys")
-	return touched, nil
+	spec.Name = t.Owner.Name("kept", storage.Definitions(spec.Columns))
+	return spec
 }

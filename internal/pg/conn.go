@@ -13,12 +13,7 @@ import (
 // Conn is a session whose errors remember their statement.
 type Conn struct {
 	pooled *pgxpool.Conn
-	// recorded is set for a Recorder.
-	recorded *[]string
 }
-
-// Recorder is a Conn that runs nothing. It notes the statements that change something, and its queries find nothing.
-func Recorder(statements *[]string) *Conn { return &Conn{recorded: statements} }
 
 // Release rolls back any open transaction and returns the session to its pool.
 func (c *Conn) Release() {
@@ -26,9 +21,12 @@ func (c *Conn) Release() {
 	c.pooled.Release()
 }
 
+// InTransaction reports whether a transaction is open.
+func (c *Conn) InTransaction() bool { return c.raw().TxStatus() != 'I' }
+
 // Begin opens a transaction unless one is open.
 func (c *Conn) Begin(ctx context.Context) error {
-	if c.raw().TxStatus() != 'I' {
+	if c.InTransaction() {
 		return nil
 	}
 	return c.Exec(ctx, "BEGIN")
@@ -60,10 +58,6 @@ func (c *Conn) Exec(ctx context.Context, sql string, args ...any) error {
 
 // Count is Exec that returns how many rows the last statement affected.
 func (c *Conn) Count(ctx context.Context, sql string, args ...any) (int64, error) {
-	if c.recorded != nil {
-		*c.recorded = append(*c.recorded, sql)
-		return 0, nil
-	}
 	if c.Citus() && len(args) == 0 {
 		tags, err := c.Script(ctx, sql)
 		if err != nil || len(tags) == 0 {
@@ -78,9 +72,6 @@ func (c *Conn) Count(ctx context.Context, sql string, args ...any) (int64, error
 // collect keeps fixed statements, which have arguments, prepared. Generated ones
 // have none, and their shape may change between uses.
 func collect[T any](ctx context.Context, c *Conn, sql string, args []any, scan pgx.RowToFunc[T]) ([]T, error) {
-	if c.recorded != nil {
-		return nil, nil
-	}
 	if len(args) == 0 {
 		args = []any{pgx.QueryExecModeExec}
 	}
@@ -89,10 +80,10 @@ func collect[T any](ctx context.Context, c *Conn, sql string, args []any, scan p
 	return values, failed(sql, err)
 }
 
-func first[T any](c *Conn, values []T, err error) (value T, _ error) {
+func first[T any](values []T, err error) (value T, _ error) {
 	if len(values) > 0 {
 		value = values[0]
-	} else if err == nil && c.recorded == nil {
+	} else if err == nil {
 		err = pgx.ErrNoRows
 	}
 	return value, err
@@ -101,7 +92,7 @@ func first[T any](c *Conn, values []T, err error) (value T, _ error) {
 // Value runs a query that gives one value.
 func Value[T any](ctx context.Context, c *Conn, sql string, args ...any) (T, error) {
 	values, err := Values[T](ctx, c, sql, args...)
-	return first(c, values, err)
+	return first(values, err)
 }
 
 // Values runs a query that gives one column.
@@ -117,7 +108,7 @@ func Structs[T any](ctx context.Context, c *Conn, sql string, args ...any) ([]T,
 // Struct is Structs for a query that gives one row.
 func Struct[T any](ctx context.Context, c *Conn, sql string, args ...any) (T, error) {
 	values, err := Structs[T](ctx, c, sql, args...)
-	return first(c, values, err)
+	return first(values, err)
 }
 
 // Attempt runs fn in a savepoint, opening a transaction if there is none. Its
@@ -125,7 +116,7 @@ func Struct[T any](ctx context.Context, c *Conn, sql string, args ...any) (T, er
 func (c *Conn) Attempt(ctx context.Context, keep bool, fn func() error) error {
 	start, undo := "SAVEPOINT attempt", "ROLLBACK TO attempt; RELEASE attempt"
 	done := "RELEASE attempt"
-	if c.raw().TxStatus() == 'I' {
+	if !c.InTransaction() {
 		start, undo, done = "BEGIN", "ROLLBACK", "COMMIT"
 	}
 	if err := c.Exec(ctx, start); err != nil {
@@ -175,29 +166,12 @@ func (c *Conn) Describe(ctx context.Context, sql string) ([]pgconn.FieldDescript
 	return d.Fields, nil
 }
 
-// PlanNode is a node of EXPLAIN (VERBOSE, FORMAT JSON).
+// PlanNode is a node of EXPLAIN (VERBOSE, FORMAT JSON). Plans serve for estimates and for partition pruning, never as proof.
 type PlanNode struct {
-	Type         string     `json:"Node Type"`
-	Relationship string     `json:"Parent Relationship"`
-	JoinType     string     `json:"Join Type"`
-	Schema       string     `json:"Schema"`
-	Relation     string     `json:"Relation Name"`
-	Alias        string     `json:"Alias"`
-	Rows         float64    `json:"Plan Rows"`
-	Filter       string     `json:"Filter"`
-	OneTime      string     `json:"One-Time Filter"`
-	IndexCond    string     `json:"Index Cond"`
-	RecheckCond  string     `json:"Recheck Cond"`
-	JoinFilter   string     `json:"Join Filter"`
-	HashCond     string     `json:"Hash Cond"`
-	MergeCond    string     `json:"Merge Cond"`
-	Output       []string   `json:"Output"`
-	Plans        []PlanNode `json:"Plans"`
-}
-
-// IsSubquery reports whether the node only computes a value for its parent's rows.
-func (n PlanNode) IsSubquery() bool {
-	return n.Relationship == "SubPlan" || n.Relationship == "InitPlan"
+	Schema   string     `json:"Schema"`
+	Relation string     `json:"Relation Name"`
+	Rows     float64    `json:"Plan Rows"`
+	Plans    []PlanNode `json:"Plans"`
 }
 
 // Walk calls fn for the node and all below it.

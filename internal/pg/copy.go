@@ -19,9 +19,6 @@ var errReceiverStopped = errors.New("the receiving COPY stopped")
 // CopyFrom runs sql, a COPY ... FROM STDIN, on what produce writes. produce
 // returns how many rows it wrote; the COPY fails unless all of them arrived.
 func (c *Conn) CopyFrom(ctx context.Context, sql string, produce func(context.Context, io.Writer) (int64, error)) (int64, error) {
-	if c.recorded != nil {
-		return c.Count(ctx, sql)
-	}
 	r, w := io.Pipe()
 	producing, stop := context.WithCancel(ctx)
 	defer stop()

@@ -15,7 +15,7 @@ import (
 const citusKey = "citus"
 
 // Citus reports whether the database had that extension when the session began.
-func (c *Conn) Citus() bool { return c.recorded == nil && c.raw().CustomData()[citusKey] == true }
+func (c *Conn) Citus() bool { return c.raw().CustomData()[citusKey] == true }
 
 // Script runs several statements as one transaction, unless they say otherwise, and returns each one's command tag.
 func (c *Conn) Script(ctx context.Context, sql string) ([]pgconn.CommandTag, error) {

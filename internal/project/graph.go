@@ -28,13 +28,13 @@ type Graph struct {
 	project *Project
 }
 
-// Graph orders the steps, and refuses those that could not give the right rows.
+// Graph orders the steps.
 func (p *Project) Graph(links Links) (*Graph, error) {
 	g := &Graph{Reads: map[*Step][]*Step{}, Needs: map[*Step][]*Step{}, project: p}
 	writers := map[sqltext.Name][]*Step{}
 	for _, s := range p.Steps {
 		writers[s.Table] = append(writers[s.Table], s)
-		for _, r := range s.Refs.Tables {
+		for _, r := range s.Outline.Tables {
 			if r.Written && s.Script && !slices.Contains(writers[r.Name], s) && r.Schema != "" {
 				writers[r.Name] = append(writers[r.Name], s)
 			}
@@ -43,7 +43,7 @@ func (p *Project) Graph(links Links) (*Graph, error) {
 	var errs []error
 	var faulty []sqltext.Name
 	for _, s := range p.Steps {
-		if err := errors.Join(g.link(s, writers, links.Reads[s]), g.checkDeltas(s)); err != nil {
+		if err := g.link(s, writers, links.Reads[s]); err != nil {
 			errs, faulty = append(errs, err), append(faulty, s.Table)
 		}
 	}
@@ -79,8 +79,7 @@ func (p *Project) Prune() error {
 			before = len(out)
 			p.Steps = slices.DeleteFunc(p.Steps, func(s *Step) bool {
 				drop := slices.ContainsFunc(out, func(name sqltext.Name) bool {
-					return name == s.Table || slices.Contains(s.After, name.String()) ||
-						s.Layer != Staging && slices.ContainsFunc(s.Refs.Tables, func(r sqltext.Ref) bool { return r.Name == name })
+					return name == s.Table || slices.Contains(s.After, name.String()) || s.Layer != Staging && s.Outline.Reads(name)
 				})
 				if drop {
 					out = append(out, s.Table)
@@ -106,12 +105,13 @@ func appendNew(steps []*Step, s *Step) []*Step {
 
 func (g *Graph) link(s *Step, writers map[sqltext.Name][]*Step, indirect []sqltext.Name) error {
 	tables := slices.Clone(indirect)
-	for _, r := range s.Refs.Tables {
+	for _, r := range s.Outline.Tables {
 		if s.Layer == Staging { // its tables are the source's
 			break
 		}
-		if tables = append(tables, r.Name); r.Schema == string(Staging) && !r.Written && writers[r.Name] == nil {
-			return s.File.Errorf(s.File.Code[r.First].Pos, "no file fills %s%s", r.Name, g.unfilled(r.Name))
+		tables = append(tables, r.Name)
+		if r.Schema == string(Staging) && !r.Written && !r.Guessed && writers[r.Name] == nil {
+			return s.File.Errorf(r.Pos, "no file fills %s%s", r.Name, g.unfilled(r.Name))
 		}
 	}
 	for _, table := range tables {
@@ -121,6 +121,9 @@ func (g *Graph) link(s *Step, writers map[sqltext.Name][]*Step, indirect []sqlte
 				g.Reads[s] = appendNew(g.Reads[s], w)
 			}
 		}
+	}
+	if s.Lookups == AsLoaded && !slices.ContainsFunc(tables, func(t sqltext.Name) bool { return t.Schema == string(Staging) }) {
+		return s.Errorf(`@lookups = "as_loaded" needs a staging table, whose rows are the ones that keep their values`)
 	}
 	for name := range s.Changes {
 		if input := g.project.Step(name); input == nil || input.Script || input.Layer != DWH && input.Layer != Marts {
@@ -151,57 +154,9 @@ func (g *Graph) Staged(s *Step) []*Step {
 	return slices.DeleteFunc(slices.Clone(g.Reads[s]), func(r *Step) bool { return r.Layer != Staging })
 }
 
-// Delta is the staging step of which s needs only what changed, or nil. Files
-// can also be read whole, so they are a delta only to a dwh step that has no other.
-func (g *Graph) Delta(s *Step) *Step {
-	deltas := slices.DeleteFunc(g.Staged(s), func(r *Step) bool { return !r.IsDelta() })
-	if i := slices.IndexFunc(deltas, func(r *Step) bool { return r.Kind != Files }); i >= 0 {
-		return deltas[i]
-	}
-	if len(deltas) == 1 && s.Layer == DWH && slices.ContainsFunc(s.Refs.Tables, func(r sqltext.Ref) bool { return r.Name == deltas[0].Table }) {
-		return deltas[0]
-	}
-	return nil
-}
-
-// checkDeltas refuses a step that would mistake a night's changes for a whole table.
-func (g *Graph) checkDeltas(s *Step) error {
-	deltas := slices.DeleteFunc(g.Staged(s), func(r *Step) bool { return !r.IsDelta() || r.Kind == Files })
-	if s.Lookups == AsLoaded && len(g.Staged(s)) == 0 {
-		return s.Errorf(`@lookups = "as_loaded" needs a staging table, whose rows are the ones that keep their values`)
-	}
-	if len(deltas) == 0 || s.Layer == Checks {
-		return nil
-	}
-	last := deltas[len(deltas)-1]
-	mention := slices.IndexFunc(s.Refs.Tables, func(r sqltext.Ref) bool { return r.Name == last.Table })
-	var why string
-	switch {
-	case s.Layer != DWH:
-		why = "this file needs all of them"
-	case s.Mode == Replace:
-		why = `@mode = "replace" needs all of them`
-	case len(deltas) > 1:
-		why = fmt.Sprintf("so does %s: a row of one would miss its partner in the other", deltas[0].Name)
-	case mention < 0:
-		return s.Errorf("%s holds only changed rows, so it must be named in the file and not read through a view or function", last.Name)
-	default:
-		return nil
-	}
-	instead := "load it into a dwh table and read that"
-	for _, other := range g.project.Steps {
-		reads := slices.ContainsFunc(other.Refs.Tables, func(r sqltext.Ref) bool { return r.Name == last.Table })
-		if other.Layer == DWH && other != s && reads {
-			if instead = "read " + other.Name + " instead"; other.Table.Name == last.Table.Name {
-				break
-			}
-		}
-	}
-	err := fmt.Errorf("%s holds only the rows that changed, and %s; %s, or remove @cursor from %s", last.Name, why, instead, last.File.Path)
-	if mention < 0 {
-		return s.Errorf("%w", err)
-	}
-	return s.File.Errorf(s.File.Code[s.Refs.Tables[mention].First].Pos, "%w", err)
+// Deltas lists the staging steps that s reads and that can hold only what changed.
+func (g *Graph) Deltas(s *Step) []*Step {
+	return slices.DeleteFunc(g.Staged(s), func(r *Step) bool { return !r.IsDelta() })
 }
 
 func (g *Graph) sort() error {

@@ -61,7 +61,7 @@ type Settings struct {
 	Lookups      string `toml:"lookups" in:"dwh" of:"follow as_loaded"`
 	AllowRemoval bool   `toml:"allow_removal" in:"dwh"`
 
-	// Changes maps an input table to the expressions that give a changed row's Key.
+	// Changes names the inputs whose changes the author expects to be followed. Its values are not used.
 	Changes map[string]Names `toml:"changes" in:"marts"`
 
 	Severity string `toml:"severity" in:"checks" of:"error warn"`

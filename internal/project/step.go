@@ -10,6 +10,7 @@ import (
 
 	"nightload/internal/sqltext"
 	"nightload/internal/suggest"
+	"nightload/internal/syntax"
 )
 
 // Layer is a folder under sql/.
@@ -39,9 +40,12 @@ type Step struct {
 	Table sqltext.Name // the same, as a table
 	Layer Layer
 	File  *sqltext.File
-	Refs  sqltext.Refs
+	// Outline is what the file's text mentions.
+	Outline syntax.Outline
+	// Statements are those that follow a table's SELECT, such as COMMENT and GRANT. File has only the SELECT.
+	Statements []*sqltext.File
 	Settings
-	// Script is set for a mart that is anything but one SELECT.
+	// Script is set for a mart that is anything but one SELECT and its Statements.
 	Script bool
 	// Params are the parameters that the file can take, Since and Until aside.
 	Params []string
@@ -74,6 +78,18 @@ func (s *Step) Query(params Params, edits ...sqltext.Edit) (sqltext.Query, error
 	return s.File.Render(slices.Concat(edits, bound)...), nil
 }
 
+// QueryOver is Query with each of some tables replaced, wherever the file names it, by another table or a bracketed query.
+func (s *Step) QueryOver(params Params, instead map[sqltext.Name]string) (sqltext.Query, error) {
+	var edits []sqltext.Edit
+	for _, ref := range s.Outline.Tables {
+		if item, replaced := instead[ref.Name]; replaced && !ref.Guessed {
+			edits = append(edits, s.File.Substitute(ref.Pos, ref.Aliased, item))
+			edits = append(edits, s.File.Unqualify(ref.Name)...)
+		}
+	}
+	return s.Query(params, edits...)
+}
+
 // CheckParams reports a parameter that has no value, or one that does not fit.
 func (s *Step) CheckParams(params Params) error {
 	all := Params{}
@@ -94,7 +110,7 @@ func NewStep(layer Layer, name, path, text string, config *Config) (*Step, error
 	if err != nil {
 		return nil, err
 	}
-	s := &Step{Table: sqltext.Name{Schema: string(layer), Name: name}, Layer: layer, File: file, Refs: sqltext.Scan(file.Code)}
+	s := &Step{Table: sqltext.Name{Schema: string(layer), Name: name}, Layer: layer, File: file, Outline: syntax.OutlineFile(file)}
 	s.Name = s.Table.String()
 	if s.Settings, err = readSettings(file, layer); err != nil {
 		return nil, err
@@ -107,16 +123,17 @@ func NewStep(layer Layer, name, path, text string, config *Config) (*Step, error
 		}
 	}
 	for _, m := range pathParam.FindAllStringSubmatch(s.Files+" "+s.FileName, -1) {
-		s.Params, s.Refs.Selective = append(s.Params, strings.Trim(m[1], "'")), append(s.Refs.Selective, strings.Trim(m[1], "'"))
+		name := strings.Trim(m[1], "'")
+		s.Params, s.Outline.Selective = append(s.Params, name), append(s.Outline.Selective, name)
 	}
 	if err := errors.Join(s.checkSettings(), s.findSource(config)); err != nil {
 		return nil, err
 	}
 	if s.Kind == Command { // a program is given every parameter
 		s.Params = []string{AllParams}
-		s.Refs.Selective = s.Params
+		s.Outline.Selective = s.Params
 	}
-	if err := errors.Join(s.checkFileSettings(), s.splitChanges()); err != nil {
+	if err := s.checkFileSettings(); err != nil {
 		return nil, err
 	}
 	return s, s.checkShape()
@@ -135,47 +152,6 @@ func dialectOf(layer Layer, text string, config *Config) sqltext.Dialect {
 	return sqltext.Postgres
 }
 
-func (s *Step) checkShape() error {
-	f := s.File
-	switch {
-	case len(s.Table.Name) > 63:
-		return s.Errorf("the name is longer than PostgreSQL's 63 bytes: shorten it")
-	case len(f.Code) == 0:
-		return s.Errorf("the file holds no SQL")
-	case s.Declares():
-		if _, ok := s.Declaration(); !ok {
-			return f.Errorf(f.Code[0].Pos, "rows from files or a program need their columns declared, and nothing else: CREATE TABLE %s (name type, ...)", s.Name)
-		}
-		return nil
-	case f.IsSelect():
-		return nil
-	case s.Layer != Marts:
-		at := f.Code[0]
-		if statements := f.Code.Split(";"); len(statements) > 1 {
-			at = statements[1][0]
-		}
-		return f.Errorf(at.Pos, "a %s file must be one SELECT that changes nothing; scripts belong in sql/marts", s.Layer)
-	}
-	if s.Script = true; len(s.Key) > 0 {
-		return s.Errorf("@key and @changes apply only to a mart that is one SELECT")
-	}
-	statements := f.Code.Split(";")
-	for i, statement := range statements {
-		first := statement[0]
-		switch {
-		case first.Is(`\`):
-			return f.Errorf(first.Pos, "psql's backslash commands cannot run here: use SQL, and --param for variables")
-		case first.Is("commit", "rollback", "abort") && !statement.At(1).Is("to") && (i < len(statements)-1 || !first.Is("commit")):
-			return f.Errorf(first.Pos, "a script runs in one transaction: remove this %s, or split the file in two", strings.ToUpper(first.Text))
-		}
-	}
-	// A script may wrap itself in a transaction for psql's sake; the loader's own takes its place.
-	if last := statements[len(statements)-1]; len(statements) > 1 && (last[0].Is("commit") || last[0].Is("end") && statements[0][0].Is("begin")) {
-		f.Code = f.Code[:slices.Index(f.Code, last[0])]
-	}
-	return nil
-}
-
 func (s *Step) checkSettings() error {
 	switch {
 	case s.Lookback != nil && s.Cursor == "":
@@ -186,28 +162,6 @@ func (s *Step) checkSettings() error {
 		return s.Errorf(`@mode = "replace" already removes the rows that are gone: remove @deletes`)
 	case s.Mode == Replace && s.Lookups == AsLoaded:
 		return s.Errorf(`@mode = "replace" rewrites every row, so @lookups = "as_loaded" cannot hold: remove one`)
-	case len(s.Changes) > 0 && len(s.Key) == 0:
-		return s.Errorf(`@changes needs @key, the mart's columns that it gives, as in -- @key = ["customer_id"]`)
-	}
-	return nil
-}
-
-// splitChanges makes each entry of @changes one expression per key column, over nothing but the changed row.
-func (s *Step) splitChanges() error {
-	for table, given := range s.Changes {
-		text := strings.Join(given, ", ")
-		tokens, comments, err := sqltext.Lex(text)
-		refs := sqltext.Scan(tokens)
-		if err != nil || len(comments)+len(refs.Tables) > 0 || refs.Clock != "" || slices.ContainsFunc(tokens, func(t sqltext.Token) bool { return t.Is(";", "select") || t.Kind == sqltext.Param }) {
-			return s.Errorf("@changes: %q must be an expression of a row of %s alone, without subqueries, parameters or the clock", text, table)
-		}
-		s.Changes[table] = nil
-		for _, part := range tokens.Split(",") {
-			s.Changes[table] = append(s.Changes[table], text[part[0].Pos:part[len(part)-1].End()])
-		}
-		if len(s.Changes[table]) != len(s.Key) {
-			return s.Errorf("@changes: give %s one expression for each of the %d columns of @key", table, len(s.Key))
-		}
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"nightload/internal/etl"
 	"nightload/internal/loader"
 	"nightload/internal/pg"
+	"nightload/internal/steplog"
 )
 
 // repeatAfter is how long a job that keeps failing stays quiet between alerts.
@@ -46,7 +47,7 @@ func (j *jobRun) announce(ctx context.Context, l *loader.Loader, summary *loader
 
 func (j *jobRun) deliver(err error) {
 	if err != nil {
-		loader.NewLogger(j.project).WithField("job", j.job.Name).WithError(err).Error("an alert was not delivered")
+		steplog.NewFile(j.project).WithField("job", j.job.Name).WithError(err).Error("an alert was not delivered")
 		fmt.Fprintln(os.Stderr, "an alert was not delivered:", err)
 	}
 }

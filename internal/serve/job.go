@@ -12,6 +12,7 @@ import (
 	"nightload/internal/loader"
 	"nightload/internal/pg"
 	"nightload/internal/project"
+	"nightload/internal/steplog"
 )
 
 // jobRun is one run of a job, with its bookkeeping and alerts.
@@ -32,7 +33,7 @@ func RunJob(
 	ctx context.Context, p *project.Project, job *project.Job, o loader.Options, watch func(*loader.Loader),
 ) (*loader.Summary, error) {
 	if warning := alert.Warning(p); warning != "" {
-		loader.NewLogger(p).Warn(warning)
+		steplog.NewFile(p).Warn(warning)
 		fmt.Fprintln(os.Stderr, warning)
 	}
 	j := &jobRun{project: p, job: job, options: o, now: time.Now}

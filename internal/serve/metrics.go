@@ -9,6 +9,7 @@ import (
 
 	"nightload/internal/etl"
 	"nightload/internal/loader"
+	"nightload/internal/status"
 )
 
 var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
@@ -60,17 +61,17 @@ func (s series) moment(name, help string, at *time.Time) {
 
 // metrics come from the warehouse, so every instance gives the same, and runs made by hand count.
 func (s *Server) metrics(w http.ResponseWriter, r *http.Request) {
-	status := &loader.Status{}
+	standing := &status.Project{}
 	err := s.read(r.Context(), true, func(l *loader.Loader) error {
-		found, err := l.Status(r.Context(), s.Clock.Now())
+		found, err := status.Read(r.Context(), l, s.Clock.Now())
 		if err == nil {
-			status = found
+			standing = found
 		}
 		return err
 	})
 	g := &gauges{project: s.current().Config.Name, text: map[string]*strings.Builder{}}
 	g.whole().flag("warehouse_up", "Whether the warehouse answered.", err == nil)
-	for _, j := range status.Jobs {
+	for _, j := range standing.Jobs {
 		job := g.of("name", j.Name) // "job" is a label of Prometheus's own
 		job.flag("job_failed", "Whether the job's last run failed.", j.Failed)
 		job.flag("job_overdue", "Whether the job is overdue.", j.Overdue)
@@ -81,7 +82,7 @@ func (s *Server) metrics(w http.ResponseWriter, r *http.Request) {
 			job.number("job_duration_seconds", "How long the job's last run took.", j.LastRun.Seconds)
 		}
 	}
-	for _, t := range status.Tables {
+	for _, t := range standing.Tables {
 		table := g.of("step", t.Step)
 		table.flag("table_failed", "Whether the table's last load failed.", t.Status == etl.Failed)
 		table.flag("table_stale", "Whether the table has missed a due load.", t.Stale)

@@ -12,6 +12,7 @@ import (
 	"nightload/internal/human"
 	"nightload/internal/loader"
 	"nightload/internal/pg"
+	"nightload/internal/status"
 )
 
 // watch announces the jobs that are overdue, once for each due time.
@@ -19,7 +20,7 @@ func (s *Server) watch(ctx context.Context) {
 	p, _ := s.reload()
 	s.presence.renew(ctx, p)
 	l, outage := loader.Open(ctx, p)
-	var jobs []loader.JobStatus
+	var jobs []status.Job
 	if outage == nil {
 		defer l.Close()
 		jobs, outage = s.statuses(ctx, l)
@@ -28,7 +29,7 @@ func (s *Server) watch(ctx context.Context) {
 		if !job.Scheduled() || ctx.Err() != nil {
 			continue
 		}
-		confirmed := slices.ContainsFunc(jobs, func(j loader.JobStatus) bool { return j.Name == name && j.Overdue })
+		confirmed := slices.ContainsFunc(jobs, func(j status.Job) bool { return j.Name == name && j.Overdue })
 		s.mu.Lock()
 		now, due := s.Clock.Now(), job.Next(s.doneTo[name])
 		overdue := now.After(due.Add(job.Grace(due))) && (confirmed || outage != nil)

@@ -22,6 +22,7 @@ import (
 	"nightload/internal/human"
 	"nightload/internal/loader"
 	"nightload/internal/project"
+	"nightload/internal/steplog"
 )
 
 // pollEvery is how soon an edited config, a dead instance's job or a warehouse that is back gets noticed.
@@ -184,7 +185,7 @@ func (s *Server) adopt(p *project.Project) {
 
 func (s *Server) say(level logrus.Level, format string, args ...any) {
 	text := fmt.Sprintf(format, args...)
-	loader.NewLogger(s.current()).Log(level, text)
+	steplog.NewFile(s.current()).Log(level, text)
 	s.Say(text)
 }
 

@@ -9,10 +9,11 @@ import (
 	"nightload/internal/etl"
 	"nightload/internal/loader"
 	"nightload/internal/pg"
+	"nightload/internal/status"
 )
 
 // statuses enrols the jobs that are new, and reads how all stand.
-func (s *Server) statuses(ctx context.Context, l *loader.Loader) (jobs []loader.JobStatus, err error) {
+func (s *Server) statuses(ctx context.Context, l *loader.Loader) (jobs []status.Job, err error) {
 	if err := etl.Install(ctx, l.Warehouse.Pool); err != nil {
 		return nil, err
 	}
@@ -32,7 +33,7 @@ func (s *Server) statuses(ctx context.Context, l *loader.Loader) (jobs []loader.
 			}
 		}
 		if err == nil {
-			jobs, err = l.JobStatuses(ctx, c, true, s.Clock.Now())
+			jobs, err = status.Jobs(ctx, l, c, true, s.Clock.Now())
 		}
 		return err
 	})

@@ -86,6 +86,8 @@ type Shape struct {
 	Exhaustive bool
 	// Declared are the keys that a CREATE TABLE claims. Versions of a row may share one.
 	Declared [][]string
+	// Unstable says what in the result can change while no row of the source does.
+	Unstable Instability
 	// Files are those that the step's pattern matches now, in order.
 	Files []File
 	// Rows is a rough estimate of their number, or 0.

@@ -34,7 +34,8 @@ func (f *File) Bind(values map[string]string) ([]Edit, error) {
 		value, ok := values[name]
 		switch {
 		case !ok:
-			return nil, f.Errorf(t.Pos, "parameter %q has no value: pass --param %s=VALUE, or set it under [params] in config.toml", name, name)
+			return nil, f.Errorf(t.Pos,
+				"parameter %q has no value: pass --param %s=VALUE, or set it under [params] in config.toml", name, name)
 		case t.Text[1] == '\'':
 			value = f.Dialect.Literal(value)
 		case t.Text[1] == '"':
@@ -49,47 +50,35 @@ func (f *File) Bind(values map[string]string) ([]Edit, error) {
 	return edits, nil
 }
 
-// afterTable are the keywords that can follow a table in FROM and are not its alias.
-var afterTable = append([]string{"where", "having", "on", "using", "join", "inner", "left", "right", "full", "cross", "natural"}, clauseEnds...)
-
-// Substitute gives the edits that make the file read item, another table or a bracketed query, wherever it reads table.
-func (f *File) Substitute(table Name, item string) []Edit {
-	var edits []Edit
+// Substitute gives the edit that reads item, another table or a bracketed query, in place of the table that is
+// named at an offset. aliased says whether an alias follows the name; otherwise item takes the table's own.
+func (f *File) Substitute(pos int, aliased bool, item string) Edit {
 	ts := f.Code
-	for _, r := range Scan(ts).Tables {
-		if r.Name != table {
-			continue
-		}
-		e := Edit{ts[r.First].Pos, ts[r.Last].End(), item}
-		if next := ts.At(r.Last + 1); !next.IsName() || next.Is(afterTable...) {
-			e.Text += " AS " + Ident(table.Name)
-		}
-		if before := ts.At(r.First - 1); before.Is("table") {
-			e.From, e.Text = before.Pos, "SELECT * FROM "+e.Text
-		} else if before.Is("only") {
-			e.From = before.Pos
-		}
-		edits = append(edits, e)
+	first := slices.IndexFunc(ts, func(t Token) bool { return t.Pos == pos })
+	last := ts.NameEnd(first)
+	e := Edit{pos, ts[last].End(), item}
+	if ts.At(last + 1).Is("*") {
+		e.To = ts[last+1].End()
 	}
-	for i, t := range ts { // schema.table.column becomes table.column
-		if t.IsName() && ts.At(i+1).Is(".") && ts.At(i+3).Is(".") && (Name{t.Name(), ts[i+2].Name()}) == table {
-			edits = append(edits, Edit{t.Pos, ts[i+2].Pos, ""})
-		}
+	if !aliased {
+		e.Text += " AS " + Ident(ts[last].Name())
 	}
-	return edits
+	if ts.At(first - 1).Is("only") {
+		first--
+		e.From = ts[first].Pos
+	}
+	if ts.At(first - 1).Is("table") {
+		e.From, e.Text = ts[first-1].Pos, "SELECT * FROM "+e.Text
+	}
+	return e
 }
 
-// Inline gives the edits that have the planner look into every WITH query, however often it is used.
-func (f *File) Inline() []Edit {
-	var edits []Edit
+// Unqualify gives the edits that turn each schema.table.column of a table into table.column.
+func (f *File) Unqualify(table Name) (edits []Edit) {
 	ts := f.Code
 	for i, t := range ts {
-		if as := cteAs(ts, i); t.IsName() && as > 0 && !ts[as+1].Is("not") {
-			open := ts.At(as + 1)
-			if open.Is("materialized") {
-				open = ts.At(as + 2)
-			}
-			edits = append(edits, Edit{ts[as].End(), max(open.Pos, ts[as].End()), " NOT MATERIALIZED "})
+		if t.IsName() && ts.At(i+1).Is(".") && ts.At(i+3).Is(".") && (Name{t.Name(), ts[i+2].Name()}) == table {
+			edits = append(edits, Edit{t.Pos, ts[i+2].Pos, ""})
 		}
 	}
 	return edits

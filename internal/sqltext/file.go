@@ -46,10 +46,11 @@ func (f *File) Errorf(pos int, format string, args ...any) error {
 	return fmt.Errorf("%s: %w", f.Place(pos), fmt.Errorf(format, args...))
 }
 
-// IsSelect reports whether the file is one query that changes nothing.
-func (f *File) IsSelect() bool {
-	return len(f.Code.Split(";")) == 1 && f.Code[0].Is("select", "with", "values", "table", "(") &&
-		!slices.ContainsFunc(Scan(f.Code).Tables, func(r Ref) bool { return r.Written })
+// Part is the file with only the code between two offsets.
+func (f *File) Part(from, to int) *File {
+	part := *f
+	part.Code = slices.DeleteFunc(slices.Clone(f.Code), func(t Token) bool { return t.Pos < from || t.Pos >= to })
+	return &part
 }
 
 // Params lists the parameter tokens. A bare :name between square brackets is

@@ -1,5 +1,5 @@
-// Package sqltext reads and writes SQL as text. It has a lexer and no parser:
-// what needs a grammar is asked of the server.
+// Package sqltext reads and writes SQL as text. It has a lexer for three dialects, quoting,
+// and edits that keep a file's positions. What needs a grammar is in package syntax.
 package sqltext
 
 import (

@@ -1,7 +1,6 @@
 package sqltext
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 )
@@ -15,40 +14,23 @@ func parse(t *testing.T, text string) *File {
 	return f
 }
 
-func TestScanFindsTables(t *testing.T) {
+func TestSubstitute(t *testing.T) {
 	for sql, want := range map[string]string{
-		`SELECT * FROM a.b x, "C"."d""e" JOIN f ON g(x.y), h WHERE i IN (TABLE j)`:            `a.b C.d"e f h j`,
-		`SELECT extract(year FROM a.b), c IS DISTINCT FROM d.e FROM (f.g JOIN h USING (i))`:   `f.g h`,
-		`WITH a AS (SELECT FROM b.a), c (d) AS MATERIALIZED (SELECT FROM a) SELECT FROM c`:    `b.a`,
-		`SELECT 'FROM a', $x$ FROM b $x$, E'\' FROM c' /* FROM d /* e */ */ FROM F -- FROM g`: `f`,
-		`SELECT t.from, t.table FROM ONLY t, LATERAL unnest(x) u ORDER BY a, b FOR UPDATE`:    `t`,
-		`INSERT INTO a (x) SELECT FROM b ON CONFLICT DO UPDATE SET x = 1; TRUNCATE TABLE c`:   `a! b c!`,
-		`DELETE FROM a USING b; UPDATE c SET x = 1, y = 2 FROM d`:                             `a! b c! d`,
-		`CREATE TABLE IF NOT EXISTS a.b (x int); REFRESH MATERIALIZED VIEW CONCURRENTLY c`:    `a.b! c!`,
+		`SELECT s.t.a FROM s.t`:       `SELECT t.a FROM x AS "t"`,
+		`SELECT a FROM ONLY s.t AS b`: `SELECT a FROM x AS b`,
+		`TABLE s.t`:                   `SELECT * FROM x AS "t"`,
 	} {
-		var got []string
-		for _, r := range Scan(parse(t, sql).Code).Tables {
-			got = append(got, r.String()+map[bool]string{true: "!"}[r.Written])
-		}
-		if strings.Join(got, " ") != want {
-			t.Errorf("%s\n got %s, want %s", sql, got, want)
+		f := parse(t, sql)
+		edit := f.Substitute(strings.LastIndex(sql, "s.t"), strings.Contains(sql, " AS "), "x")
+		if got := f.Render(append(f.Unqualify(Name{"s", "t"}), edit)...).Text; got != want {
+			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }
 
-func TestScanTellsUsesApart(t *testing.T) {
-	r := Scan(parse(t, `SELECT now()::date AS day, v * :rate, age(a, b) FROM t JOIN u ON u.k = :k WHERE lang = :'lang'`).Code)
-	if got := fmt.Sprint(r.Stamps, r.Selective, r.Calls, r.Clock); got != "[day] [k lang] [age]" {
+func TestFillLeavesUsersTextAlone(t *testing.T) {
+	if got := Fill("{a} '{}' {b}", Parts{"a": "{b}", "b": "2"}); got != "{b} '{}' 2" {
 		t.Error(got)
-	}
-	r = Scan(parse(t, `WITH p AS (SELECT :year AS y, v * :rate, now() AT TIME ZONE 'utc' AS at FROM t) SELECT p.at, y FROM p`).Code)
-	if got := fmt.Sprint(r.Stamps, r.Selective, r.Calls); got != "[at] [year] []" {
-		t.Error(got)
-	}
-	for _, sql := range []string{"SELECT age(a) FROM t", "SELECT FROM t WHERE a > current_date", "SELECT 'Today'::date"} {
-		if Scan(parse(t, sql).Code).Clock == "" {
-			t.Errorf("%s reads the clock", sql)
-		}
 	}
 }
 
@@ -63,7 +45,7 @@ func TestBind(t *testing.T) {
 func TestPlaceMapsThroughWrapping(t *testing.T) {
 	f := parse(t, "-- é\nSELECT :'a',\n  'é', oops FROM staging.t")
 	edits, _ := f.Bind(map[string]string{"a": "löng\nvalue"})
-	q := f.Render(append(edits, f.Substitute(Name{"staging", "t"}, "SELECT 1")...)...)
+	q := f.Render(append(edits, f.Substitute(strings.Index(f.Text, "staging"), false, "SELECT 1"))...)
 	statement := "COPY (SELECT 'ü' FROM (" + q.Text + ") s) TO STDOUT"
 	before, _, _ := strings.Cut(statement, "oops")
 	if got := q.Place(statement, len([]rune(before))+1); got != "f.sql:3:8" {
@@ -87,9 +69,8 @@ func TestLexRefusals(t *testing.T) {
 }
 
 func FuzzLex(f *testing.F) {
-	for _, seed := range []string{`WITH a(b) AS MATERIALIZED (TABLE staging.t) SELECT now() x, age(y), :'p', E'\'', $a$ $a$, staging.t.c FROM ONLY staging.t; -- c`, `"a""b" /* /* */ */ [:p]`} {
-		f.Add(seed)
-	}
+	f.Add(`WITH a(b) AS (TABLE staging.t) SELECT now() x, :'p', E'\'', $a$ $a$, staging.t.c FROM ONLY staging.t; -- c`)
+	f.Add(`"a""b" /* /* */ */ [:p]`)
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, quoted := range []string{Literal(text), Ident(text)} {
 			if tokens, _, err := Lex(quoted); err != nil || len(tokens) != 1 {
@@ -109,9 +90,8 @@ func FuzzLex(f *testing.F) {
 		if err != nil || again.Canonical() != file.Code.Canonical() {
 			t.Fatalf("%q reads differently once spelt as %q", text, file.Code.Canonical())
 		}
-		file.IsSelect()
 		edits, _ := file.Bind(map[string]string{"p": "1"})
-		q := file.Render(append(append(edits, file.Inline()...), file.Substitute(Name{"staging", "t"}, "SELECT")...)...)
+		q := file.Render(append(edits, file.Unqualify(Name{"staging", "t"})...)...)
 		q.Place(q.Text, len(text)/2)
 	})
 }

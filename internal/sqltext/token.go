@@ -92,6 +92,14 @@ func (ts Tokens) Closing(i int) int {
 	return i
 }
 
+// NameEnd is the index of the last part of the dotted name that starts at i.
+func (ts Tokens) NameEnd(i int) int {
+	for ts.At(i+1).Is(".") && ts.At(i+2).IsName() {
+		i += 2
+	}
+	return i
+}
+
 // Split cuts the run at each sep that is outside all brackets, and drops empty parts.
 func (ts Tokens) Split(sep string) []Tokens {
 	var parts []Tokens

@@ -22,7 +22,8 @@ const (
 type Statement struct {
 	Kind     StatementKind
 	From, To int // its byte offsets
-	Mentions Mentions
+	// Shows is set for a query that is there for its rows: it reads a table, and is more than one call made for its effect.
+	Shows bool
 }
 
 // Outline is what can be said of a file from its text alone.
@@ -45,13 +46,15 @@ func OutlineFile(f *sqltext.File) Outline {
 	}
 	computing := map[int]bool{}
 	for _, s := range statements {
+		first := len(o.Tables)
 		o.addStatement(s, text)
 		statement := Statement{From: int(s.StmtLocation), To: len(text)}
 		if s.StmtLen > 0 {
 			statement.To = statement.From + int(s.StmtLen)
 		}
-		statement.Mentions.addStatement(s, text)
-		statement.Kind = kindOf(s.Stmt, statement.Mentions)
+		own := Mentions{Tables: o.Tables[first:]}
+		statement.Kind = kindOf(s.Stmt, own)
+		statement.Shows = statement.Kind == Query && len(own.Tables) > 0 && !onlyCalls(s.Stmt.GetSelectStmt())
 		o.Statements = append(o.Statements, statement)
 		if query := s.Stmt.GetSelectStmt(); query != nil && len(params) > 0 {
 			findComputing(query, computing)
@@ -63,6 +66,14 @@ func OutlineFile(f *sqltext.File) Outline {
 		}
 	}
 	return o
+}
+
+func onlyCalls(query *ast.SelectStmt) bool {
+	if len(query.TargetList) != 1 {
+		return false
+	}
+	target := query.TargetList[0].GetResTarget()
+	return target.Name == "" && target.Val.GetFuncCall() != nil
 }
 
 func kindOf(statement *ast.Node, m Mentions) StatementKind {

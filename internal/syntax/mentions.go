@@ -32,7 +32,7 @@ type Mentions struct {
 	Calls     []Call
 	Operators []sqltext.Name
 	Types     []sqltext.Name
-	// Unstable is the first keyword or literal whose value depends on when, or by whom, the SQL is run.
+	// Unstable is a literal, or else a keyword, whose value depends on when, or by whom, the SQL is run.
 	Unstable string
 	// Unknown says why the lists may be incomplete.
 	Unknown string
@@ -139,10 +139,10 @@ func (c collector) collect(p part, ctes []string) {
 	case *ast.SQLValueFunction:
 		c.Unstable = cmp.Or(c.Unstable, keyword(n))
 	case *ast.RangeTableSample:
-		c.Unstable = cmp.Or(c.Unstable, "TABLESAMPLE")
+		c.Unstable = "TABLESAMPLE"
 	case *ast.A_Const:
 		if text := n.GetSval().GetSval(); clockLiteral.MatchString(text) {
-			c.Unstable = cmp.Or(c.Unstable, sqltext.Literal(text))
+			c.Unstable = sqltext.Literal(text)
 		}
 	}
 	children(p, func(child part) { c.collect(child, ctes) })

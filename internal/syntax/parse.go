@@ -50,6 +50,9 @@ func deparse(node *ast.Node) (string, error) {
 // parsable is a file's text as the parser can take it, with every token at its own offset: parameters
 // become constants and names, and the quotes and comments of other dialects become PostgreSQL's.
 func parsable(f *sqltext.File) string {
+	if len(f.Code) == 0 {
+		return ""
+	}
 	text := []byte(f.Text)
 	for _, t := range f.Comments {
 		copy(text[t.Pos:], strings.Repeat(" ", len(t.Text)))
@@ -60,6 +63,7 @@ func parsable(f *sqltext.File) string {
 			text[t.Pos], text[t.Pos+1] = quote, '_'
 		}
 	}
+	text = text[:f.Code[len(f.Code)-1].End()]
 	if f.Dialect == sqltext.Postgres {
 		return string(text)
 	}

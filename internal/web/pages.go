@@ -12,6 +12,7 @@ import (
 	"nightload/internal/loader"
 	"nightload/internal/pg"
 	"nightload/internal/project"
+	"nightload/internal/status"
 )
 
 // page is what the templates get.
@@ -20,7 +21,7 @@ type page struct {
 	Live           bool // something is running
 	Problem        string
 
-	Status *loader.Status
+	Status *status.Project
 	Tiles  []tile
 	Graph  template.HTML
 	Runs   []etl.RunRecord
@@ -60,7 +61,7 @@ func readRuns(r *http.Request, l *loader.Loader, p *page, id int64, limit int) e
 }
 
 func (s Site) overview(r *http.Request, l *loader.Loader, p *page) (err error) {
-	if p.Status, err = l.Status(r.Context(), s.Now()); err != nil {
+	if p.Status, err = status.Read(r.Context(), l, s.Now()); err != nil {
 		return err
 	}
 	states := map[string]string{}
@@ -78,7 +79,7 @@ func (s Site) overview(r *http.Request, l *loader.Loader, p *page) (err error) {
 	for name, t := range p.Status.Others {
 		states[name] = t.State()
 	}
-	slices.SortStableFunc(p.Status.Tables, func(a, b loader.TableStatus) int {
+	slices.SortStableFunc(p.Status.Tables, func(a, b status.Table) int {
 		return urgency[class(b.State())] - urgency[class(a.State())]
 	})
 	if graph, err := l.Project.Graph(project.Links{}); err != nil {

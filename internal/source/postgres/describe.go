@@ -11,7 +11,6 @@ import (
 
 	"nightload/internal/pg"
 	"nightload/internal/source"
-	"nightload/internal/sqltext"
 )
 
 // typesSQL gives each result column's type at the source and in staging. Binary
@@ -76,17 +75,13 @@ func (s *Source) Describe(ctx context.Context, shape *source.Shape) error {
 		if err := found.describeColumns(shape); err != nil {
 			return err
 		}
-		// Only a query that is more than a list of one table's columns needs its plan looked at.
-		if _, _, plain := sqltext.Passthrough(shape.Step.File.Code); found.IsTable && (!plain || len(shape.Step.Refs.Calls) > 0) {
-			if q, err = dialect.Query(shape, source.Window{}); err != nil {
-				return err
-			}
-			plan, err := c.Explain(ctx, q.Text)
-			if found.IsTable = onlyScans(plan); err != nil {
-				return err
-			}
+		shape.Rows = found.Rows
+		if isPlain(shape, found) {
+			found.describeKeys(shape)
+			findInstability(shape, nil)
+		} else if err := describeMeaning(ctx, c, shape, q.Text); err != nil {
+			return err
 		}
-		found.describeKeys(shape)
 		shape.Identity, shape.Format = fmt.Sprintf("%s/%d", at.identity, found.table), copyFormat(shape, at.version)
 		return found.describeSequence(ctx, c, shape)
 	})
@@ -149,7 +144,7 @@ func (d description) describeColumns(shape *source.Shape) error {
 
 // describeKeys finds the keys of the query's table that are keys of its result too.
 func (d description) describeKeys(shape *source.Shape) {
-	shape.Exhaustive, shape.Rows = d.IsTable, d.Rows
+	shape.Exhaustive = true
 	for _, key := range d.Keys {
 		var names []string
 		for _, number := range key {
@@ -158,15 +153,8 @@ func (d description) describeKeys(shape *source.Shape) {
 				names = append(names, d.fields[i].Name)
 			}
 		}
-		if d.IsTable && len(names) == len(key) {
+		if len(names) == len(key) {
 			shape.Uniques = append(shape.Uniques, names)
 		}
 	}
-}
-
-// onlyScans reports whether a plan gives each row of its table at most once.
-func onlyScans(n pg.PlanNode) bool {
-	passes := strings.HasSuffix(n.Type, " Scan") && n.Type != "CTE Scan" && n.Type != "Foreign Scan" && n.Type != "Custom Scan" ||
-		slices.Contains([]string{"Append", "Merge Append", "Result", "Gather", "Gather Merge", "Sort", "Limit", "BitmapOr", "BitmapAnd"}, n.Type)
-	return passes && !slices.ContainsFunc(n.Plans, func(child pg.PlanNode) bool { return !child.IsSubquery() && !onlyScans(child) })
 }

@@ -109,7 +109,7 @@ func (s *Source) Extract(ctx context.Context, req source.Request, w io.Writer) (
 		}
 	}
 	settings := ""
-	if req.Window.To != nil && req.Shape.Exhaustive && len(req.CompleteBy) == 0 && len(req.Shape.Step.Refs.Tables) == 1 {
+	if req.Window.To != nil && req.Shape.Exhaustive && len(req.CompleteBy) == 0 && len(req.Shape.Step.Outline.Tables) == 1 {
 		settings = "SET LOCAL enable_indexscan = off; " // a bitmap reads each page of a chunk once, and keeps the table's order
 	}
 	var rewritten []string

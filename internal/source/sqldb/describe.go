@@ -50,6 +50,7 @@ func (s *Source) describe(ctx context.Context, c session, shape *source.Shape, q
 			return err
 		}
 	}
+	shape.FindBuiltinInstability()
 	return describeKeys(ctx, c, shape)
 }
 

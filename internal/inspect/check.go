@@ -1,0 +1,81 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"nightload/internal/loader"
+	"nightload/internal/merge"
+	"nightload/internal/migrate"
+	"nightload/internal/pg"
+	"nightload/internal/project"
+)
+
+// CheckFiles finds the faults of a project whose steps are not yet read, and
+// leaves it with the steps that can still be tried against the servers.
+func CheckFiles(p *project.Project, given project.Params) (*loader.Request, error) {
+	unread := p.LoadSteps()
+	errs := []error{unread, loader.CheckURLs(p)}
+	if graph, err := p.Graph(project.Links{}); err == nil && unread == nil {
+		for _, name := range slices.Sorted(maps.Keys(p.Config.Jobs)) {
+			_, err := graph.Select(p.Config.Jobs[name].Select)
+			if err = errors.Join(err, p.CheckJob(p.Config.Jobs[name])); err != nil {
+				errs = append(errs, fmt.Errorf("job %s: %w", name, err))
+			}
+		}
+	}
+	req := &loader.Request{Options: loader.Options{OptionalParams: true}, Values: p.SampleParams(given)}
+	var err error
+	req.Migrations, err = migrate.ReadFiles(p)
+	return req, errors.Join(append(errs, err, p.Prune())...)
+}
+
+// Check tries every statement against the servers, and reports all that is wrong.
+func Check(ctx context.Context, l *loader.Loader, req *loader.Request) error {
+	faults, err := try(ctx, l, req, func(t trial) error {
+		return t.each(ctx, t.Steps, func(s *project.Step) error { return t.check(ctx, s) })
+	})
+	return errors.Join(faults, err)
+}
+
+func (t trial) check(ctx context.Context, s *project.Step) error {
+	switch {
+	case s.Layer == project.Staging:
+		return nil
+	case s.Script:
+		_, _, err := t.Depends(ctx, t.c, s)
+		return err
+	case !s.HasTable():
+		_, err := t.Describe(ctx, t.c, s)
+		return err
+	}
+	f, err := t.File(ctx, t.c, s)
+	if err != nil {
+		return err
+	}
+	target, err := t.Target(ctx, t.c, f)
+	if err != nil {
+		return err
+	}
+	if err := merge.CheckInsert(ctx, t.c, target.Plan); err != nil {
+		return err
+	}
+	return t.checkStatements(ctx, s)
+}
+
+// checkStatements runs the comments and grants after a SELECT. The others could take long, or have been applied already.
+func (t trial) checkStatements(ctx context.Context, s *project.Step) error {
+	for _, statement := range s.Statements {
+		q, err := project.StatementQuery(statement, t.Request.Values)
+		if err == nil && statement.Code[0].Is("comment", "grant", "revoke") {
+			err = pg.LocateAt(pg.Locate(t.c.Exec(ctx, q.Text), q, merge.Advice), statement, statement.Code[0].Pos)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

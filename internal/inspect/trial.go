@@ -1,0 +1,118 @@
+// Package inspect looks at a project without loading it: check, explain, preview and the draft of a migration.
+// Each works in a transaction that is never committed, in which the warehouse is as a run would have it after migrating.
+package inspect
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"nightload/internal/etl"
+	"nightload/internal/loader"
+	"nightload/internal/migrate"
+	"nightload/internal/pg"
+	"nightload/internal/project"
+)
+
+// trial is that transaction.
+type trial struct {
+	*loader.Planner
+	c *pg.Conn
+}
+
+// try runs fn in a trial. faults are those that did not stop it.
+func try(ctx context.Context, l *loader.Loader, req *loader.Request, fn func(trial) error) (faults, err error) {
+	looking := *req
+	looking.ReadOnly, looking.KeepsPositions = true, true
+	t := trial{Planner: l.NewPlanner(&looking)}
+	defer t.Sources.Close()
+	m := l.Migrator(req.Migrations)
+	entries, err := m.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if t.c, err = l.Warehouse.Pool.Acquire(ctx); err != nil {
+		return nil, err
+	}
+	defer t.c.Discard()
+	if err := t.begin(ctx); err != nil {
+		return nil, err
+	}
+	faults = migrate.CheckHistory(entries)
+	pending := slices.DeleteFunc(entries, func(e migrate.Entry) bool { return e.State != migrate.Pending })
+	if len(pending) == 0 {
+		faults = errors.Join(faults, m.Verify(ctx))
+	}
+	for _, e := range pending {
+		if err := e.File.Try(ctx, t.c); err != nil {
+			return faults, project.Invalid(err)
+		}
+	}
+	if err := t.Order(ctx, t.c); err != nil {
+		return faults, err
+	}
+	return faults, fn(t)
+}
+
+func (t trial) begin(ctx context.Context) error {
+	version, err := etl.Version(ctx, t.c)
+	if err != nil {
+		return err
+	}
+	if err := t.c.Exec(ctx, "BEGIN; SET LOCAL lock_timeout = '3s'"); err != nil { // it should queue nobody for long
+		return err
+	}
+	return etl.InstallWithin(ctx, t.c, version)
+}
+
+// attempt keeps what fn does unless it fails.
+func (t trial) attempt(ctx context.Context, fn func() error) error { return t.c.Attempt(ctx, true, fn) }
+
+// each makes the tables that the steps would, and calls fn for each step. One
+// that fails because an earlier step made no table is not reported again.
+func (t trial) each(ctx context.Context, steps []*project.Step, fn func(*project.Step) error) error {
+	var errs []error
+	failed := map[*project.Step]bool{}
+	hasFailed := func(s *project.Step) bool { return failed[s] }
+	down := map[string]bool{}
+	for _, s := range steps {
+		if down[s.Source] || slices.ContainsFunc(t.Graph.Staged(s), hasFailed) {
+			failed[s] = true
+			continue
+		}
+		err := t.attempt(ctx, func() error { return t.makeTable(ctx, s) })
+		if err == nil {
+			err = t.attempt(ctx, func() error { return fn(s) })
+		}
+		failed[s] = err != nil
+		if s.Source != "" && pg.Transient(err) {
+			down[s.Source] = true
+		}
+		switch code := pg.Code(err); {
+		case code == pg.UncommittedEnum:
+			t.Events.Notice(s.Name, "not tried, as it uses an enum value that a pending migration adds")
+		case (code == pg.UndefinedTable || code == pg.InvalidSchema) && slices.ContainsFunc(t.Graph.Reads[s], hasFailed):
+		default:
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (t trial) makeTable(ctx context.Context, s *project.Step) error {
+	switch {
+	case s.Layer == project.Staging:
+		_, err := t.Staged(ctx, t.c, s)
+		return err
+	case s.Script:
+		defer t.ForgetCatalog()
+		return tryScript(ctx, t.c, s, t.Request.Values)
+	case s.Layer == project.Marts:
+		f, err := t.Describe(ctx, t.c, s)
+		if err != nil {
+			return err
+		}
+		return loader.FitMart(ctx, t.c, f)
+	}
+	return nil
+}

@@ -1,0 +1,70 @@
+package loader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"nightload/internal/location"
+	"nightload/internal/project"
+	"nightload/internal/source"
+	"nightload/internal/source/files"
+	"nightload/internal/source/postgres"
+	"nightload/internal/source/sqldb"
+)
+
+// CheckURLs refuses a malformed URL, without connecting to anything.
+func CheckURLs(p *project.Project) error {
+	var errs []error
+	if err := checkPostgresURL(p.Config.Warehouse.URL); err != nil {
+		errs = append(errs, fmt.Errorf("[warehouse]: %w", err))
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Config.Sources)) {
+		if err := checkSourceURL(p, p.Config.Sources[name]); err != nil {
+			errs = append(errs, fmt.Errorf("[sources.%s]: %w", name, err))
+		}
+	}
+	return project.Invalid(errors.Join(errs...))
+}
+
+func checkSourceURL(p *project.Project, config *project.Source) (err error) {
+	switch config.Kind() {
+	case project.Postgres:
+		err = checkPostgresURL(config.URL)
+	case project.MySQL:
+		_, err = sqldb.NewMySQL(config.URL, source.Options{})
+	case project.Files:
+		_, err = location.New(p, config)
+	default:
+	}
+	return err
+}
+
+// OpenSource makes one of the project's sources. Without settle it does not
+// wait for open transactions, which only a watermark needs.
+func OpenSource(ctx context.Context, p *project.Project, config *project.Source, settle bool) (source.Source, error) {
+	options := source.Options{Parallel: config.Parallel, LockTimeout: p.Config.Warehouse.LockTimeout.Duration}
+	options.StallTimeout, options.RowSecurity = config.StallTimeout.Duration, config.RowSecurity
+	if settle {
+		options.Wait = config.Wait.Duration
+	}
+	switch config.Kind() {
+	case project.MySQL:
+		return sqldb.NewMySQL(config.URL, options)
+	case project.SQLite:
+		return sqldb.NewSQLite(p.Path(location.LocalPath(config.URL)), options), nil
+	case project.Files:
+		at, err := location.New(p, config)
+		return &files.Source{Location: at}, err
+	case project.Command:
+		return &files.Command{Project: p, Config: config}, nil
+	default:
+		url, err := SourceURL(ctx, p, config)
+		if err != nil {
+			return nil, fmt.Errorf("source %s: %w", config.Name, err)
+		}
+		return postgres.New(url, options)
+	}
+}

@@ -1,0 +1,62 @@
+package merge
+
+import (
+	"context"
+
+	"nightload/internal/project"
+	"nightload/internal/sqltext"
+)
+
+// The columns that Changes.SQL adds to a row's own.
+const (
+	// SignColumn is -1 in an old row, and 1 in a new one.
+	SignColumn = `"nightload sign"`
+	// DeletedColumn is true in an old row that has no new one.
+	DeletedColumn = `"nightload deleted"`
+)
+
+// Changes are what a write is about to do to its table.
+type Changes struct {
+	// Rows is the number of old and new rows, or if WasEmpty at most that. Removed of them have no new row.
+	Rows, Removed int64
+	WasEmpty      bool
+	// Complete is set if the table will change in just this way, in the columns that the file fills.
+	// That is not so where versions are ended or rows marked, or where triggers or cascades may act.
+	Complete bool
+
+	t target
+	d diff
+}
+
+// SQL selects some of the columns that the file fills from the old and the new rows, then SignColumn and DeletedColumn.
+func (c Changes) SQL(columns []string) string {
+	template := `SELECT {new_columns}, 1 AS {sign}, false AS {deleted} FROM {diff} d WHERE {arriving}
+		UNION ALL SELECT {old_columns}, -1, {leaving} FROM {diff} d JOIN {table} t ON {at}`
+	if c.d.table == "" {
+		template = "SELECT {new_columns}, 1 AS {sign}, false AS {deleted} FROM {rows} d"
+	}
+	return sqltext.Fill(template, sqltext.Parts{
+		"new_columns": sqltext.List("d.", columns), "old_columns": sqltext.List("t.", columns), "sign": SignColumn, "deleted": DeletedColumn,
+		"diff": c.d.table, "rows": c.d.rows, "table": c.t.name(), "arriving": arriving, "leaving": leaving,
+		"at": sqltext.And(c.t.store.At("t"), c.d.within.Condition),
+	})
+}
+
+const changesPurpose = "old_and_new"
+
+// Store keeps some columns of the changes in a scratch table until the transaction ends, and returns its name.
+func (c Changes) Store(ctx context.Context, columns []string) (string, error) {
+	name, _, err := c.t.work.Table(ctx, changesPurpose, c.SQL(columns))
+	return name, err
+}
+
+func observe(ctx context.Context, t target, job *Job, d diff) error {
+	if job.Observe == nil {
+		return nil
+	}
+	plain := t.Mode != project.History && t.Step.Deletes != project.Mark
+	return job.Observe(ctx, Changes{
+		Rows: d.changes() + d.Updates, Removed: d.removals(), WasEmpty: d.wasEmpty,
+		Complete: plain && !t.Target.Triggers && !t.RefersToItself(), t: t, d: d,
+	})
+}

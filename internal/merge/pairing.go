@@ -1,0 +1,109 @@
+package merge
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"nightload/internal/pg"
+	"nightload/internal/plan"
+	"nightload/internal/project"
+	"nightload/internal/sqltext"
+	"nightload/internal/storage"
+)
+
+const pairByIdentitySQL = `
+	SELECT CASE WHEN t.ctid IS NULL THEN {insert} ELSE {update} END::"char" AS {op}, {address}, n.*{dates}
+	FROM {rows} n LEFT JOIN {stored}
+	WHERE t.ctid IS NULL OR {differ}`
+
+// pairByIdentity defines the diff of the new and changed rows.
+func (c comparison) pairByIdentity() storage.Scratch {
+	on := sqltext.And(c.given.match("t", "n"), c.current(), c.within.Condition, c.near)
+	stored := c.stored + " t ON " + on
+	if c.probes && c.near == "" {
+		stored = "LATERAL (SELECT t.tableoid, t.ctid, t.* FROM " + c.stored + " t WHERE " + on + " LIMIT 1) t ON true"
+	}
+	return c.scratch("diff", sqltext.Fill(pairByIdentitySQL, sqltext.Parts{
+		"op": op, "insert": opInsert, "update": opUpdate, "address": c.store.Address(), "dates": c.datesOf("n"),
+		"rows": c.rows, "stored": stored, "differ": differ(c.Table),
+	}))
+}
+
+// plainEquality matches the types whose equal values are the same value.
+var plainEquality = regexp.MustCompile(`^(smallint|integer|bigint|boolean|date|uuid|bytea|timestamp.* zone|numeric\(.*\))$`)
+
+// differ is the condition that n is not t. Most types are compared as stored bytes, which tells 1.0 from 1.00 and works for json.
+func differ(p *plan.Table) string {
+	var conditions, others []string
+	for _, name := range p.Compared() {
+		switch column := p.Target.Column(name); {
+		case plainEquality.MatchString(column.Type):
+			conditions = append(conditions, fmt.Sprintf("n.%s IS DISTINCT FROM t.%[1]s", sqltext.Ident(name)))
+		case column.Bare == "text" || column.Bare == "character varying":
+			conditions = append(conditions, fmt.Sprintf(`n.%s COLLATE "C" IS DISTINCT FROM t.%[1]s`, sqltext.Ident(name)))
+		default:
+			others = append(others, name)
+		}
+	}
+	if len(others) > 0 {
+		conditions = append(conditions, "NOT record_image_eq(ROW("+sqltext.List("n.", others)+"), ROW("+sqltext.List("t.", others)+"))")
+	}
+	return strings.Join(conditions, " OR ")
+}
+
+const pairByValueSQL = `
+	SELECT CASE WHEN t."nightload tid" IS NULL THEN {insert} ELSE {leave} END::"char" AS {op}, {address_columns}, {either}
+	FROM (SELECT *, {number} AS "nightload copy" FROM (SELECT {new_digest} AS "nightload digest", n.* FROM {rows} n) n) n
+	FULL JOIN (SELECT *, {number} AS "nightload copy" FROM (
+		SELECT {stored_digest} AS "nightload digest", {address}, {stored_columns} FROM {stored} t WHERE {scope}) t) t
+	USING ({by}, "nightload copy")
+	WHERE n."nightload copy" IS NULL OR t."nightload copy" IS NULL`
+
+// pairByValue defines the diff of rows that have no identity. The nth copy of a new row pairs
+// with the nth copy of a stored one, so many rows under one key cost a sort and not a product.
+func (c comparison) pairByValue(s scope) storage.Scratch {
+	by, number := c.store.Numbering()
+	return c.scratch("diff", sqltext.Fill(pairByValueSQL, sqltext.Parts{
+		"op": op, "insert": opInsert, "leave": s.op, "by": by, "number": number,
+		"address": c.store.Address(), "address_columns": storage.AddressColumns,
+		"either":     sqltext.Each(c.Names(), "coalesce(n.%[1]s, t.%[1]s) AS %[1]s", ", "),
+		"rows":       c.rows,
+		"new_digest": storage.Digest("n", c.Compared()),
+		"stored":     c.stored, "stored_digest": storage.Digest("t", c.Compared()), "stored_columns": sqltext.List("t.", c.Names()),
+		"scope": sqltext.And(s.condition, c.within.Condition),
+	}))
+}
+
+// neighbours is the condition that t lies among the result's ids, if those
+// lie close together, as those of new rows and backfills do. Otherwise it is empty.
+func neighbours(ctx context.Context, t target, e evaluated) (string, error) {
+	first := t.Target.Column(t.Identity[0])
+	if e.read <= 1000 || !first.NotNull || first.Type != "bigint" && first.Type != "integer" {
+		return "", nil
+	}
+	id := sqltext.Ident(first.Name)
+	bounds, err := pg.Value[[]int64](ctx, t.work.Side, sqltext.Fill(
+		"SELECT ARRAY[coalesce(min({id}), 0), coalesce(max({id}), 0)]::bigint[] FROM {rows} n", sqltext.Parts{"id": id, "rows": e.rows}))
+	if err != nil || float64(bounds[1])-float64(bounds[0]) > 4*float64(e.read) {
+		return "", err
+	}
+	return fmt.Sprintf("t.%s BETWEEN %d AND %d", id, bounds[0], bounds[1]), nil
+}
+
+// onlyInserts reports whether every row of a delta is new and nothing can leave, so that there is nothing to compare.
+func (c comparison) onlyInserts(ctx context.Context, job *Job) (bool, error) {
+	if c.near == "" || !job.partial() || job.listsKeys() || !c.OneToOne || !c.TracesIdentity() || c.Mode != project.Merge {
+		return false, nil
+	}
+	on := sqltext.And(c.given.match("t", "n"), c.near, c.within.Condition)
+	none := func(rows string) string {
+		return "NOT EXISTS (SELECT 1 FROM " + c.stored + " t JOIN " + rows + " n ON " + on + ")"
+	}
+	first := ""
+	if c.store.Traits().Local { // the first few mostly settle it
+		first = none("(SELECT * FROM " + c.rows + " n LIMIT 20)")
+	}
+	return pg.Value[bool](ctx, c.work.Main, "SELECT "+sqltext.And(first, none(c.rows)))
+}

@@ -1,0 +1,146 @@
+package merge
+
+import (
+	"slices"
+
+	"nightload/internal/plan"
+	"nightload/internal/project"
+	"nightload/internal/sqltext"
+)
+
+// A writer is one way of making a diff's changes. It only spells the statements.
+type writer interface {
+	// statements change the stored rows.
+	statements(d diff) []statement
+	// insertion is what goes in after them.
+	insertion(d diff) insertion
+}
+
+// statement is one of a writer's.
+type statement struct {
+	phase, sql string
+	// onSide is set if it changes only diff rows that are yet to be read for COPY.
+	onSide bool
+}
+
+// The phases that apply knows something about.
+const (
+	deletePhase = "delete"
+	updatePhase = "update"
+)
+
+// insertion is rows to insert: some columns of the rows d of a FROM clause. There are at most count.
+type insertion struct {
+	columns []string
+	from    string
+	count   int64
+}
+
+// chooseWriter picks the way. keys matches the diff's rows by identity; only a history needs it.
+func chooseWriter(t target, d diff, keys keySet) writer {
+	switch {
+	case d.table == "":
+		return firstLoad{t}
+	case t.Mode == project.History:
+		return history{t, keys}
+	case t.InPlace != "":
+		return inPlace{t}
+	}
+	return rewrite{t}
+}
+
+// firstLoad inserts a result of which nothing is stored.
+type firstLoad struct{ target }
+
+func (firstLoad) statements(diff) []statement { return nil }
+
+func (w firstLoad) insertion(d diff) insertion { return insertion{w.Names(), d.rows + " d", d.Inserts} }
+
+// rewrite deletes the rows that have changed or left, and inserts the new ones. It serves both "merge" and "replace".
+type rewrite struct{ target }
+
+func (w rewrite) statements(d diff) []statement { return removals(w.target, d, true) }
+
+func (w rewrite) insertion(d diff) insertion {
+	return insertion{w.Names(), d.table + " d WHERE " + arriving, d.Inserts + d.Updates}
+}
+
+// removed is the condition that d's stored row is to be deleted for good, and not only marked.
+func removed(t target) string {
+	if t.Step.Deletes == project.Mark {
+		return op + " = " + opFiltered
+	}
+	return leaving
+}
+
+// removals delete or mark the rows that leave, and with changed also delete those that will be inserted again.
+func removals(t target, d diff, changed bool) []statement {
+	condition, count := removed(t), d.removals()
+	if changed {
+		condition, count = "("+condition+" OR "+isUpdate+")", count+d.Updates
+	}
+	if count == 0 {
+		return nil
+	}
+	sql := t.store.Delete(d.table, condition, count, d.within)
+	if t.Step.Deletes == project.Mark {
+		sql += "; " + updateSQL(t, d, plan.DeletedAt+" = now()", isDeleted)
+	}
+	return []statement{{phase: deletePhase, sql: sql}}
+}
+
+func updateSQL(t target, d diff, set, condition string) string {
+	return sqltext.Fill("UPDATE {table} t SET {set} FROM {diff} d WHERE {at}", sqltext.Parts{
+		"table": t.name(), "set": set, "diff": d.table, "at": sqltext.And(t.store.At("t"), d.within.Condition, condition),
+	})
+}
+
+// inPlace updates changed rows, so that they keep the columns that the file does not fill, and the rows that refer to them.
+type inPlace struct{ target }
+
+func (w inPlace) statements(d diff) []statement {
+	list := removals(w.target, d, false)
+	if d.Updates == 0 {
+		return list
+	}
+	columns := slices.DeleteFunc(w.Names(), func(name string) bool { return w.Column(name).Always && slices.Contains(w.Identity, name) })
+	return append(list, statement{phase: updatePhase, sql: updateSQL(w.target, d, sqltext.Each(columns, "%[1]s = d.%[1]s", ", "), isUpdate)})
+}
+
+func (w inPlace) insertion(d diff) insertion {
+	return insertion{w.Names(), d.table + " d WHERE " + isInsert, d.Inserts}
+}
+
+// history ends the version that a change replaces, and inserts the new one. A change is dated by its cursor where that is a
+// past time later than the key's last change, and otherwise by the load, so versions never overlap whatever the source's clock did.
+type history struct {
+	target
+	keys keySet
+}
+
+// redateSQL moves each change past its key's last.
+const redateSQL = `
+	UPDATE {diff} d SET valid_from = t."nightload next" FROM (
+		SELECT {key}, {last}::{type} AS "nightload last", greatest(now(), {last} + interval '1 microsecond')::{type} AS "nightload next"
+		FROM {table} t WHERE EXISTS (SELECT 1 FROM {diff} d WHERE {match} AND {rows}) GROUP BY {key}) t
+	WHERE {match} AND {rows} AND d.valid_from <= t."nightload last"`
+
+func (w history) statements(d diff) []statement {
+	const phase = "close_versions"
+	redate := func(rows string) string {
+		return sqltext.Fill(redateSQL, sqltext.Parts{
+			"diff": d.table, "table": w.name(), "key": sqltext.List("t.", w.Identity), "match": w.keys.match("t", "d"), "rows": rows,
+			"last": "max(greatest(t.valid_from, t.valid_to))", "type": w.Target.Column(plan.ValidFrom).Type,
+		})
+	}
+	set := "valid_to = d.valid_from"
+	if w.Step.Deletes == project.Mark {
+		set += ", " + plan.DeletedAt + " = CASE WHEN " + isDeleted + " THEN d.valid_from END"
+	}
+	// Each session changes only the diff rows that it goes on to read, so neither waits for the other.
+	return []statement{{phase, redate(arriving), true}, {phase, redate(leaving), false}, {phase, updateSQL(w.target, d, set, ""), false}}
+}
+
+func (w history) insertion(d diff) insertion {
+	return insertion{append(w.Names(), plan.ValidFrom), d.table + " d WHERE " + arriving, d.Inserts + d.Updates}
+}

@@ -1,0 +1,131 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"nightload/internal/analyze"
+	"nightload/internal/project"
+	"nightload/internal/source"
+	"nightload/internal/sqltext"
+)
+
+// Copy is a private copy of the columns that a file uses of a staging table. It has all the source's rows while staging
+// has only a delta, and its changes show which rows the source has deleted. It is loaded like a dwh table, by Text.
+type Copy struct {
+	Columns []source.Column
+	// PrimaryKey is the source's. Without one, a changed row looks like one deleted and one inserted.
+	PrimaryKey []string
+	// Index are the columns by which the rows of some of the table's keys are found, unless the primary key starts with them.
+	Index []string
+	Text  string
+}
+
+// NeedsRecord reports whether what becomes of a key that has lost its rows depends on why it has.
+func (t *Table) NeedsRecord() bool {
+	return t.Driver == nil && !t.Mirrors() && t.Step.Deletes != project.Remove
+}
+
+// chooseCopy decides whether an input is copied. If it is not, the reason is why all its rows must be in staging.
+func (t *Table) chooseCopy(in *Input) (*Copy, Reason) {
+	shape, name := in.Shape, in.Name().String()
+	keyed := len(shape.Uniques) > 0
+	switch {
+	case t.Driver != nil:
+		return nil, Reason{NeedsAll, t.Step.Name}
+	case t.Tree == nil:
+		return nil, Reason{NotUnderstood, t.Unknown}
+	case !t.direct(in.Staged):
+		return nil, Reason{ReadIndirect, name}
+	case shape.Step.IsDelta() && t.unstableInput(in) != "":
+		return nil, Reason{UsesUnstable, t.unstableInput(in)}
+	case keyed && (shape.Cursor != nil || t.NeedsRecord()):
+		return t.newCopy(in, shape.Uniques[0], `-- @deletes = "remove"`, "-- @allow_removal = true"), Reason{}
+	case shape.Step.Kind == project.Files && !t.Mirrors() && slices.Contains(shape.Names(), source.FileColumn):
+		deletes := map[bool]string{true: project.Keep, false: project.Remove}[t.Step.Deletes == project.Keep]
+		return t.newCopy(in, nil, `-- @key = "_file"`, `-- @deletes = "`+deletes+`"`), Reason{}
+	}
+	// Where the whole key comes from the only input, its own rows show as much as a record without a key would.
+	selfEvident := len(t.Inputs) == 1 && in.Keys.Covers(t.Key) && analyze.Driven(t.Tree, in.Name(), false)
+	if t.NeedsRecord() && !selfEvident {
+		return t.newCopy(in, nil, `-- @mode = "replace"`, "-- @allow_removal = true"), Reason{NoSourceKey, name}
+	}
+	if shape.Step.Declares() {
+		return nil, Reason{NeedsAll, t.Step.Name}
+	}
+	return nil, Reason{NoSourceKey, name}
+}
+
+func (t *Table) newCopy(in *Input, key []string, settings ...string) *Copy {
+	shape := in.Shape
+	used := slices.Concat(key, analyze.Sources(t.Tree).Used(in.Name()))
+	if shape.Step.Kind == project.Files {
+		used = append(used, source.FileColumn)
+	}
+	if in == t.Primary && t.Versions != nil {
+		used = slices.Concat(used, t.Versions.Siblings, []string{shape.VersionColumn()})
+	}
+	if in == t.Primary && t.Step.Lookups == project.AsLoaded {
+		used = append(used, t.AsLoadedColumns()...)
+	}
+	if t.Step.OnEdit == project.Keep && t.Completes(in) != nil { // an edit of the dwh file must leave the copy as it is
+		used, settings = shape.Names(), append(settings, `-- @on_edit = "keep"`)
+	}
+	c := &Copy{PrimaryKey: key, Index: t.Completes(in)}
+	c.Columns = slices.DeleteFunc(slices.Clone(shape.Columns), func(column source.Column) bool { return !slices.Contains(used, column.Name) })
+	if len(c.Columns) == 0 {
+		c.Columns = shape.Columns[:1]
+	}
+	if len(key) >= len(c.Index) && source.Contains(c.Index, key[:len(c.Index)]) {
+		c.Index = nil
+	}
+	c.Text = strings.Join(settings, "\n") + "\nSELECT " + sqltext.List("", c.Names()) + " FROM " + in.Name().SQL()
+	return c
+}
+
+// Names lists the names of the copy's columns.
+func (c *Copy) Names() []string { return (&source.Shape{Columns: c.Columns}).Names() }
+
+// InPlaceOf is a FROM item with the staging table's columns, from the rows s of a relation that has the copy's. Those not used are NULL.
+func (in *Input) InPlaceOf(relation, condition string) string {
+	list := make([]string, len(in.Shape.Columns))
+	for i, column := range in.Shape.Columns {
+		list[i] = "s." + sqltext.Ident(column.Name)
+		if !slices.Contains(in.Copy.Names(), column.Name) {
+			list[i] = "NULL::" + column.Type + " AS " + sqltext.Ident(column.Name)
+		}
+	}
+	return "(SELECT " + strings.Join(list, ", ") + " FROM " + relation + " s WHERE " + condition + ")"
+}
+
+// Completes lists the staging columns in which all of an input's rows for one key agree. It is nil if none are proved to.
+func (t *Table) Completes(in *Input) []string {
+	if in.Keys == nil || !in.Keys.Proved {
+		return nil
+	}
+	return in.Keys.Sources(t.Key, isPlain)
+}
+
+// KeyedBy lists the key columns by which a change of any of some inputs shows which stored rows it can affect.
+func (t *Table) KeyedBy(changed []*Input) []string {
+	columns := slices.Clone(t.Key)
+	for _, in := range changed {
+		columns = slices.DeleteFunc(columns, func(name string) bool { return t.Completes(in) == nil || !in.Keys.Scans[0][name].Plain })
+	}
+	return columns
+}
+
+// AsLoadedColumns are the Primary input's cursor and the columns that the file may read. Under "as_loaded",
+// a change in any other is none to the table. Their hash is stored, so the choice of them must not change.
+func (t *Table) AsLoadedColumns() []string {
+	shape := t.Primary.Shape
+	if t.Tree == nil {
+		return shape.Names()
+	}
+	tested := analyze.Sources(t.Tree).Tested(shape.Step.Table)
+	return slices.DeleteFunc(shape.Names(), func(name string) bool {
+		named := slices.ContainsFunc(t.Step.File.Code, func(token sqltext.Token) bool { return token.IsName() && token.Name() == name })
+		isCursor := shape.Cursor != nil && shape.Cursor.Column == name
+		return !named && !isCursor && t.Column(name) == nil && !slices.Contains(tested, name)
+	})
+}

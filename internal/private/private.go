@@ -1,0 +1,114 @@
+// Package private keeps track of the tables that the loader holds for a step, in the etl schema.
+// They can all be made again, and they go when the step does.
+package private
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"nightload/internal/catalog"
+	"nightload/internal/pg"
+	"nightload/internal/project"
+	"nightload/internal/source"
+	"nightload/internal/sqltext"
+	"nightload/internal/storage"
+)
+
+// Owner is a step, with the parameter values of one of its states.
+type Owner struct {
+	Project string
+	Step    string
+	Params  project.Params
+}
+
+// Name is the name of one of the owner's tables. It starts with purpose, and changes with any of the parts.
+func (o Owner) Name(purpose string, parts ...string) sqltext.Name {
+	digest := sqltext.Digest(append([]string{o.Project, o.Step, o.Params.String()}, parts...)...)
+	return sqltext.Name{Schema: "etl", Name: purpose + "_" + digest}
+}
+
+// Table is a row of etl.private_table.
+type Table struct {
+	Name string
+	Owner
+}
+
+// Registry is a project's private tables, as they were when it was read.
+type Registry []Table
+
+// List reads a project's private tables.
+func List(ctx context.Context, c *pg.Conn, project string) (Registry, error) {
+	return pg.Structs[Table](ctx, c, "SELECT name, project, step, params FROM etl.private_table WHERE project = $1 ORDER BY name", project)
+}
+
+// Drop drops the tables that pass a test, with their states, in c's transaction if it has one.
+func (r Registry) Drop(ctx context.Context, c *pg.Conn, unwanted func(Table) bool) error {
+	for _, t := range r {
+		if !unwanted(t) {
+			continue
+		}
+		name := sqltext.Name{Schema: "etl", Name: t.Name}
+		err := c.Exec(ctx, sqltext.Fill(`
+			DROP TABLE IF EXISTS {table};
+			DELETE FROM etl.step_state WHERE step = {step};
+			DELETE FROM etl.private_table WHERE name = {name}`,
+			sqltext.Parts{"table": name.SQL(), "step": sqltext.Literal(name.String()), "name": sqltext.Literal(t.Name)}))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Keep drops all of an owner's tables but those named.
+func (r Registry) Keep(ctx context.Context, c *pg.Conn, o Owner, names ...sqltext.Name) error {
+	return r.Drop(ctx, c, func(t Table) bool {
+		return t.Step == o.Step && maps.Equal(t.Params, o.Params) && !slices.Contains(names, sqltext.Name{Schema: "etl", Name: t.Name})
+	})
+}
+
+// Spec describes a private table.
+type Spec struct {
+	Name       sqltext.Name
+	Columns    []source.Column
+	PrimaryKey []string
+	// Index, if not empty, are columns to index besides.
+	Index []string
+}
+
+// Ensure creates a table, or alters its columns to those of the spec. created says whether it was missing.
+func Ensure(ctx context.Context, c *pg.Conn, o Owner, spec Spec) (table *catalog.Table, created bool, err error) {
+	if table, err = catalog.LoadTable(ctx, c, spec.Name); err != nil {
+		return nil, false, err
+	}
+	var sql string
+	if created = table == nil; created {
+		sql = spec.createSQL()
+	} else if sql = storage.Alterations(table, spec.Columns); sql == "" {
+		return table, false, nil
+	}
+	if len(spec.Index) > 0 {
+		index := sqltext.Ident(spec.Name.Name + "_" + sqltext.Digest(spec.Index...)[:8])
+		sql += "; CREATE INDEX IF NOT EXISTS " + index + " ON " + spec.Name.SQL() + " (" + sqltext.List("", spec.Index) + ")"
+	}
+	err = c.Attempt(ctx, true, func() error {
+		if err := c.Exec(ctx, sql); err != nil {
+			return err
+		}
+		return c.Exec(ctx, "INSERT INTO etl.private_table VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING", spec.Name.Name, o.Project, o.Step, o.Params)
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	table, err = catalog.LoadTable(ctx, c, spec.Name)
+	return table, created, err
+}
+
+func (s Spec) createSQL() string {
+	definitions := storage.Definitions(s.Columns)
+	if len(s.PrimaryKey) > 0 {
+		definitions += ", PRIMARY KEY (" + sqltext.List("", s.PrimaryKey) + ")"
+	}
+	return "CREATE TABLE " + s.Name.SQL() + " (" + definitions + ")"
+}
