@@ -155,11 +155,11 @@ func (s *simulation) command() []string {
 	case 0, 1:
 		s.counts["partial selections"]++
 		return []string{"run", "--select", pick(s.rng, "dwh.sums", "dwh.lines+", "+dwh.orders", "dwh.customers", "dwh.customer_history",
-			"+marts.ranks", "marts.leaders", "marts.*", "staging.*", "dwh.*")}
+			"+marts.ranks", "marts.leaders", "dwh.joined", "dwh.shards+", "marts.*", "staging.*", "dwh.*")}
 	case 2:
 		s.counts["backfills"]++
 		from := s.rng.IntN(40)
-		return []string{"backfill", "--select", pick(s.rng, "dwh.items", "dwh.customers", "dwh.orders", "dwh.sums"),
+		return []string{"backfill", "--select", pick(s.rng, "dwh.items", "dwh.customers", "dwh.orders", "dwh.sums", "dwh.residues"),
 			"--by", "id", "--from", fmt.Sprint(from), "--to", fmt.Sprint(from + 30), "--chunk", "10"}
 	}
 	return []string{"run"}
