@@ -34,13 +34,19 @@ const stateColumns = `project, step, params, staging, watermark, held_value, hel
 	key_derivation, inputs, table_life, table_version, has_rows, repeated_keys, unmatched, kept_edit, loaded_at`
 
 // States lists a step's states, one per set of parameter values, oldest first.
-// The empty step lists the whole project's.
 func States(ctx context.Context, c *pg.Conn, project, step string) ([]State, error) {
-	const states = "SELECT " + stateColumns + " FROM etl.step_state WHERE project = $1"
-	if step == "" {
-		return pg.Structs[State](ctx, c, states+" ORDER BY step, loaded_at", project)
-	}
-	return pg.Structs[State](ctx, c, states+" AND step = $2 ORDER BY loaded_at", project, step)
+	return pg.Structs[State](ctx, c,
+		"SELECT "+stateColumns+" FROM etl.step_state WHERE project = $1 AND step = $2 ORDER BY loaded_at", project, step)
+}
+
+// AllStates lists a project's states, oldest first. It can read an etl schema that no run has upgraded yet, whose columns are fewer.
+func AllStates(ctx context.Context, c *pg.Conn, project string) ([]State, error) {
+	return pg.Structs[State](ctx, c, `
+		SELECT `+stateColumns+` FROM (SELECT project, step, params, staging, watermark, held_value, held_by, source, definition, inputs,
+				table_life, table_version, has_rows, repeated_keys, unmatched, kept_edit, loaded_at,
+				'{"revision": "", "layout": "", "key_derivation": ""}' || to_jsonb(s) AS whole FROM etl.step_state s) s,
+			jsonb_to_record(whole) later(revision text, layout text, key_derivation text)
+		WHERE project = $1 ORDER BY loaded_at`, project)
 }
 
 // Save writes the state, in c's transaction if it has one. The ledger is written only if the position has one.

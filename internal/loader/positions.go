@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"nightload/internal/etl"
 	"nightload/internal/pg"
@@ -14,11 +15,14 @@ import (
 
 // StatesByStep reads a project's states, oldest first, with those of private copies under the step that they are kept for.
 func StatesByStep(ctx context.Context, c *pg.Conn, project string) (map[string][]etl.State, error) {
-	states, err := etl.States(ctx, c, project, "")
+	states, err := etl.AllStates(ctx, c, project)
 	if err != nil {
 		return nil, err
 	}
-	tables, err := private.List(ctx, c, project)
+	var tables private.Registry
+	if slices.ContainsFunc(states, func(s etl.State) bool { return strings.HasPrefix(s.Step, "etl.") }) {
+		tables, err = private.List(ctx, c, project)
+	}
 	byStep := map[string][]etl.State{}
 	for _, state := range states {
 		step := state.Step

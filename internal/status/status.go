@@ -230,13 +230,23 @@ func (s *Project) readTables(ctx context.Context, c *pg.Conn, index map[string]i
 	for _, size := range sizes {
 		s.Tables[index[size.Step]].Rows, s.Tables[index[size.Step]].RowsExact = &size.Rows, size.Exact
 	}
-	states, err := etl.States(ctx, c, s.Project, "")
-	for _, state := range states { // the latest of a step's comes last
-		if i, ok := index[state.Step]; ok {
-			if s.Tables[i].Watermark = state.Watermark; len(state.Params) > 0 && state.Watermark != "" {
-				s.Tables[i].Watermark += " (" + state.Params.String() + ")"
-			}
-		}
+	byStep, err := loader.StatesByStep(ctx, c, s.Project)
+	for step, i := range index {
+		s.Tables[i].Watermark = latestWatermark(byStep[step])
 	}
 	return err
+}
+
+// latestWatermark spells that of the last of a step's states that has one.
+func latestWatermark(states []etl.State) string {
+	for _, state := range slices.Backward(states) {
+		switch {
+		case state.Watermark == "":
+		case len(state.Params) > 0:
+			return state.Watermark + " (" + state.Params.String() + ")"
+		default:
+			return state.Watermark
+		}
+	}
+	return ""
 }
