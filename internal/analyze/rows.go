@@ -218,3 +218,6 @@ func pinned(keys [][]*Column, side Rel, condition *Expr) bool {
 		return !slices.ContainsFunc(key, func(c *Column) bool { return !slices.Contains(fixed, c) })
 	})
 }
+
+// Pinned reports whether a condition leaves at most one row of a side for each row of whatever it is joined to.
+func Pinned(side Rel, condition *Expr) bool { return pinned(Keys(side), side, condition) }

@@ -1,0 +1,153 @@
+package incremental
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"nightload/internal/analyze"
+	"nightload/internal/sqltext"
+)
+
+// change selects the old and new rows of a linear node that has changed: its columns, and Sign. Rows may cancel each other.
+func (t *tree) change(rel analyze.Rel, changes Changes) string {
+	w := writer(nil)
+	switch r := rel.(type) {
+	case *analyze.Filter:
+		return "SELECT * FROM (" + t.change(r.Input, changes) + ") i WHERE " + w.Expr(r.Condition)
+	case *analyze.Project:
+		var items []string
+		for _, item := range r.Items {
+			items = append(items, w.Expr(item.Expr)+" AS "+analyze.ColumnName(item.Column))
+		}
+		return "SELECT " + list(items, []string{Sign}) + " FROM (" + t.change(r.Input, changes) + ") i"
+	case *analyze.SetOp:
+		side := func(input analyze.Rel) string {
+			if changed(input, changes) {
+				return t.change(input, changes)
+			}
+			return "SELECT *, 1 FROM (" + w.SQL(input) + ") i WHERE false" // it still has a say in the types
+		}
+		return fmt.Sprintf("SELECT * FROM ((%s) UNION ALL (%s)) u(%s)", side(r.Left), side(r.Right), list(names(r.Output), []string{Sign}))
+	case *analyze.Join:
+		return t.joinChange(r, changes)
+	}
+	return "SELECT " + list(leafList(rel), []string{Sign}) + " FROM " + changes[tableOf(rel)] + " t"
+}
+
+// A join's change is that of its left side with the new right side, and that of its right side with the old left side.
+const (
+	leftChangedSQL = `SELECT {columns}, {sign} FROM {left_change} l {kind} JOIN {lateral}({right}) r ON {on}`
+
+	// The old left side is the new one less its change.
+	newPairsSQL = `SELECT {columns}, r.{sign} FROM ({left}) l JOIN {right_change} r ON {on}`
+	oldPairsSQL = ` UNION ALL SELECT {columns}, -l.{sign} * r.{sign} FROM {left_change} l JOIN {right_change} r ON {on}`
+
+	// Where a row has at most one match, each match that comes takes the place of a row of NULLs.
+	toOneSQL = `SELECT {columns_or_null}, {sign} * way AS {sign} FROM ({pairs}) p CROSS JOIN (VALUES (1), (-1)) w(way)`
+
+	// Otherwise the row of NULLs comes with the loss of the last match, and goes with the first.
+	newTouchedSQL = `SELECT *, 1 AS {sign} FROM ({left}) l WHERE EXISTS (SELECT FROM {right_change} r WHERE {on})`
+	oldTouchedSQL = ` UNION ALL SELECT {left_list} -{sign} FROM {left_change} l WHERE EXISTS (SELECT FROM {right_change} r WHERE {on})`
+	toManySQL     = `WITH touched AS MATERIALIZED (SELECT *, row_number() OVER () AS id FROM ({touched}) l),
+		matches AS (
+			SELECT id, sum(now) AS now, sum(now - gained) AS before FROM (
+				SELECT id, 1 AS now, 0 AS gained FROM touched l JOIN ({right}) r ON {on}
+				UNION ALL SELECT id, 0, r.{sign} FROM touched l JOIN {right_change} r ON {on}) m GROUP BY id)
+		SELECT {columns}, l.{sign} * r.{sign} AS {sign} FROM touched l JOIN {right_change} r ON {on}
+		UNION ALL SELECT {columns}, l.{sign} * CASE now WHEN 0 THEN 1 ELSE -1 END
+		FROM touched l JOIN matches USING (id) LEFT JOIN {right_change} r ON false WHERE (now = 0) <> (before = 0)`
+)
+
+func (t *tree) joinChange(j *analyze.Join, changes Changes) string {
+	w := writer(nil)
+	parts := sqltext.Parts{
+		"sign": Sign, "columns": list(names(j.Columns())), "kind": string(j.Kind), "on": "true", "left": w.SQL(j.Left), "right": w.SQL(j.Right),
+		"lateral": map[bool]string{true: "LATERAL "}[j.Lateral], "left_change": "left_change", "right_change": "right_change",
+		"left_list": list(names(j.Left.Columns()), []string{""}),
+	}
+	if j.On != nil {
+		parts["on"] = w.Expr(j.On)
+	}
+	if len(j.Columns()) == 0 {
+		parts["columns"] = "1 AS nothing"
+	}
+	var with, terms []string
+	left := changed(j.Left, changes)
+	if left {
+		with = append(with, changeQuery("left_change", j.Left, t.change(j.Left, changes)))
+		terms = append(terms, sqltext.Fill(leftChangedSQL, parts))
+	}
+	if changed(j.Right, changes) {
+		with = append(with, changeQuery("right_change", j.Right, t.change(j.Right, changes)))
+		terms = append(terms, t.rightChanged(j, parts, left))
+	}
+	return fmt.Sprintf("WITH %s SELECT %s FROM ((%s)) j", list(with), list(names(j.Columns()), []string{Sign}), strings.Join(terms, ") UNION ALL ("))
+}
+
+// changeQuery names a side's change. That of a leaf is not copied, so that the planner still sees its statistics.
+func changeQuery(name string, side analyze.Rel, sql string) string {
+	hasJoin := false
+	analyze.Walk(side, func(rel analyze.Rel) {
+		_, isJoin := rel.(*analyze.Join)
+		hasJoin = hasJoin || isJoin
+	})
+	if hasJoin {
+		return name + " AS (" + sql + ")"
+	}
+	return name + " AS NOT MATERIALIZED (" + sql + ")"
+}
+
+// rightChanged selects what the change of a join's right side does to the old rows of its left side.
+func (t *tree) rightChanged(j *analyze.Join, parts sqltext.Parts, leftChanged bool) string {
+	pairs, touched := newPairsSQL, newTouchedSQL
+	if leftChanged {
+		pairs, touched = pairs+oldPairsSQL, touched+oldTouchedSQL
+	}
+	parts["pairs"], parts["touched"] = sqltext.Fill(pairs, parts), sqltext.Fill(touched, parts)
+	switch {
+	case j.Kind == analyze.Inner:
+		return parts["pairs"]
+	case !t.toOne[j.On]:
+		return sqltext.Fill(toManySQL, parts)
+	}
+	columns := names(j.Left.Columns())
+	for _, name := range names(j.Right.Columns()) {
+		columns = append(columns, fmt.Sprintf("CASE way WHEN 1 THEN %[1]s END AS %[1]s", name))
+	}
+	parts["columns_or_null"] = list(columns)
+	return sqltext.Fill(toOneSQL, parts)
+}
+
+const (
+	netSQL = `SELECT {list} sign(nightload_rows)::int AS {sign}
+		FROM (SELECT {list} sum({sign}) AS nightload_rows FROM {change} c GROUP BY {groups} HAVING sum({sign}) <> 0) g,
+		generate_series(1, abs(nightload_rows)) nightload_row`
+	// For types that have no equality.
+	netByTextSQL = `SELECT {list} sign(nightload_rows)::int AS {sign} FROM (
+			SELECT {list} sum({sign}) OVER w AS nightload_rows, row_number() OVER w AS nightload_row
+			FROM {change} c WINDOW w AS (PARTITION BY {groups})) g
+		WHERE nightload_row <= abs(nightload_rows)`
+)
+
+// Net selects a change in some columns, less the old and new rows that are the same in all of them.
+func Net(change string, columns []Column) string {
+	var quoted, groups, spelt []string
+	template := netSQL
+	for _, c := range columns {
+		quoted = append(quoted, sqltext.Ident(c.Name))
+		if c.Type.comparable() {
+			groups = append(groups, sqltext.Ident(c.Name))
+		}
+		if !c.Type.oneSpelling() {
+			spelt = append(spelt, sqltext.Ident(c.Name))
+		}
+	}
+	if slices.ContainsFunc(columns, func(c Column) bool { return !c.Type.comparable() }) {
+		template = netByTextSQL
+	}
+	if len(spelt) > 0 {
+		groups = append(groups, "ROW("+list(spelt)+`)::text COLLATE "C"`)
+	}
+	return sqltext.Fill(template, sqltext.Parts{"list": list(quoted, []string{""}), "sign": Sign, "change": change, "groups": groupList(groups)})
+}

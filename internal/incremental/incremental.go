@@ -1,0 +1,252 @@
+// Package incremental works out how to keep a query's result up to date at the cost of what changed. It is pure.
+//
+// A query is cut into stages. The last gives the result, and each of the others is kept in a private table. A stage
+// follows the changes of what it reads in one of three ways:
+//
+//   - By sums. An aggregate stores its counts, sums and extremes, and the signed change of its input is added to them.
+//   - By key. Each changed row leads to values of one column, and the rows with those values are evaluated again.
+//   - In full, which is cheap where the stage reads only a small stored aggregate.
+//
+// No stage needs the earlier state of a table: only its present rows, and its old and new rows with a sign.
+package incremental
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"nightload/internal/analyze"
+	"nightload/internal/catalog"
+	"nightload/internal/sqltext"
+)
+
+// Sign is the column of a change that is 1 for a new row and -1 for an old one.
+const Sign = "nightload_sign"
+
+// Changes has, for each table that changed, a relation with the columns that the plan uses of it, and Sign.
+type Changes map[sqltext.Name]string
+
+// Plan is a query, cut into stages.
+type Plan struct {
+	// Name is the prefix of its private tables.
+	Name sqltext.Name
+	// Stores are the stages that are kept in private tables. Each comes after those that it reads.
+	Stores []*Stage
+	Result *Stage
+	Inputs []Input
+	// Opaque are the tables that functions read. Their changes cannot be followed.
+	Opaque []sqltext.Name
+	// Indexes are those that a refresh would use, on the inputs and on the stores.
+	Indexes []Index
+
+	names []string // of the result's columns
+}
+
+// Input is a table that a plan reads, with the columns that it uses.
+type Input struct {
+	Table   sqltext.Name
+	Columns []Column
+}
+
+// Column is a column of a change.
+type Column struct {
+	Name string
+	Type Type
+}
+
+// Stage is a part of a query whose rows are stored.
+type Stage struct {
+	// Table is where. It is empty for the result.
+	Table sqltext.Name
+	// Read are the columns that later stages use.
+	Read []Column
+
+	rel     analyze.Rel
+	key     *analyze.Column // nil if no column will do
+	routing *routing        // for key
+	sums    *sums           // nil unless rel is an aggregate that is kept by sums
+	top     *top            // nil unless only the first rows of rel are kept
+	clock   string          // what makes it give other rows while no table changes
+	tree    *tree
+}
+
+// Options say where a plan's results go.
+type Options struct {
+	// Prefix is the name of the private tables, before their numbers.
+	Prefix sqltext.Name
+	// Keys are the result columns by which its table can be refreshed.
+	Keys []string
+}
+
+// Build plans a query that the server has spelt. The error names a construct that is not understood.
+func Build(q catalog.Query, facts Facts, o Options) (*Plan, error) {
+	t, err := newTree(q)
+	if err != nil {
+		return nil, err
+	}
+	t.learn(facts)
+	p := &Plan{Name: o.Prefix, Opaque: opaque(t.root)}
+	var keys []*analyze.Column
+	for _, column := range t.root.Columns() {
+		p.names = append(p.names, column.Name)
+		if slices.Contains(o.Keys, column.Name) {
+			keys = append(keys, column)
+		}
+	}
+	p.Result = t.settle(t.split(t.normalize(t.root)), keys)
+	p.Stores = t.prune(p.Result)
+	for i, store := range p.Stores {
+		store.Table = sqltext.Name{Schema: o.Prefix.Schema, Name: fmt.Sprint(o.Prefix.Name, "_", i+1)}
+	}
+	for _, stage := range p.stages() {
+		if stage.key != nil {
+			stage.routing = t.route(stage.rel, stage.key)
+		}
+		p.addInputs(stage)
+		p.addIndexes(stage)
+	}
+	return p, nil
+}
+
+func (p *Plan) stages() []*Stage { return append(slices.Clone(p.Stores), p.Result) }
+
+func (p *Plan) addInputs(stage *Stage) {
+	for _, scan := range analyze.Scans(stage.rel) {
+		i := slices.IndexFunc(p.Inputs, func(in Input) bool { return in.Table == scan.Table.Name })
+		if i < 0 {
+			i = len(p.Inputs)
+			p.Inputs = append(p.Inputs, Input{Table: scan.Table.Name})
+		}
+		for _, column := range scan.Output {
+			p.Inputs[i].Columns = appendNew(p.Inputs[i].Columns, Column{column.Name, stage.tree.typeOf(column)})
+		}
+	}
+}
+
+// Signature changes when what a plan has stored cannot serve another: it covers all that the statements take for granted.
+func (p *Plan) Signature() string {
+	all := Changes{}
+	for _, in := range p.Inputs {
+		all[in.Table] = "change"
+	}
+	parts := []string{fmt.Sprint(p.Inputs), p.Key()}
+	for _, stage := range p.stages() {
+		all[stage.Table] = "change"
+		parts = append(parts, stage.Table.String(), stage.Rows(nil))
+		if stage.sums != nil {
+			parts = append(parts, stage.Add(all, ""))
+		}
+	}
+	return sqltext.Digest(parts...)
+}
+
+// Key is the result column by which the result is refreshed, or empty.
+func (p *Plan) Key() string {
+	if p.Result.key == nil {
+		return ""
+	}
+	return p.Result.key.Name
+}
+
+// Select is the result's rows with some keys, or all for nil, under the query's own column names.
+func (p *Plan) Select(keys *Keys) string {
+	return "SELECT * FROM (" + p.Result.Rows(keys) + ") result(" + sqltext.List("", p.names) + ")"
+}
+
+// Obstacle says why a change of an input costs about as much as a full refresh. It is nil if the change can be followed.
+func (p *Plan) Obstacle(table sqltext.Name) *Reason {
+	if slices.Contains(p.Opaque, table) {
+		return &Reason{Cause: InFunction, Table: table}
+	}
+	changes := Changes{table: "change"}
+	for _, stage := range p.stages() {
+		if !stage.Affected(changes) {
+			continue
+		}
+		if why := stage.Obstacle(changes); why != nil && stage.ReadsMost() {
+			return why
+		}
+		changes[stage.Table] = "change"
+	}
+	return nil
+}
+
+// Affected reports whether a stage's rows can have changed.
+func (s *Stage) Affected(changes Changes) bool { return s.clock != "" || changed(s.rel, changes) }
+
+// Obstacle says why a stage must be evaluated in full after some changes. It is nil if it need not be.
+func (s *Stage) Obstacle(changes Changes) *Reason {
+	if s.clock != "" {
+		return &Reason{Cause: Unstable, Construct: s.clock}
+	}
+	if s.sums != nil {
+		return nil
+	}
+	routes := s.routing
+	if routes == nil {
+		routes = s.tree.nearestRouting(s.rel)
+	}
+	for _, leaf := range leaves(s.rel) {
+		if changes[tableOf(leaf)] == "" || s.key != nil && routes.of[leaf] != nil {
+			continue
+		}
+		construct := cmp.Or(routes.blocked[leaf], "a result without a column to refresh by")
+		return &Reason{Cause: Spreads, Construct: construct, Table: changedTable(leaf, changes)}
+	}
+	return nil
+}
+
+// ReadsMost reports whether evaluating a stage in full reads at least half of the rows that the whole query does.
+func (s *Stage) ReadsMost() bool { return 2*s.tree.rowsRead(s.rel) >= s.tree.rowsRead(s.tree.root) }
+
+// Summed reports whether the stage is kept by sums.
+func (s *Stage) Summed() bool { return s.sums != nil }
+
+// changedTable names a changed input at or behind a leaf.
+func changedTable(leaf analyze.Rel, changes Changes) sqltext.Name {
+	if store, ok := leaf.(*stored); ok {
+		for _, below := range leaves(store.stage.rel) {
+			if changes[tableOf(below)] != "" {
+				return changedTable(below, changes)
+			}
+		}
+	}
+	return tableOf(leaf)
+}
+
+// Cause is a kind of Reason.
+type Cause int
+
+// The causes of a full evaluation.
+const (
+	Spreads    Cause = iota // a changed row can change any row of the result
+	Unstable                // the result can change while no table does
+	InFunction              // a function's body reads the table
+)
+
+// Reason says why changes cannot be followed.
+type Reason struct {
+	Cause     Cause
+	Construct string
+	Table     sqltext.Name
+}
+
+func (r Reason) String() string {
+	switch r.Cause {
+	case Unstable:
+		return "it uses " + r.Construct
+	case InFunction:
+		return "a function reads " + r.Table.String()
+	default:
+		return fmt.Sprintf("changes to %s cannot be followed through %s", r.Table, r.Construct)
+	}
+}
+
+func appendNew[T comparable](list []T, values ...T) []T {
+	for _, value := range values {
+		if !slices.Contains(list, value) {
+			list = append(list, value)
+		}
+	}
+	return list
+}

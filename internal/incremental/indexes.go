@@ -1,0 +1,94 @@
+package incremental
+
+import (
+	"slices"
+
+	"nightload/internal/analyze"
+	"nightload/internal/sqltext"
+)
+
+// Index is a column by which a refresh looks up the rows of a table.
+type Index struct {
+	Table  sqltext.Name
+	Column string
+	// Hash is set if its values can be too long for a B-tree.
+	Hash bool
+}
+
+// SQL creates the index.
+func (i Index) SQL() string {
+	return "CREATE INDEX ON " + i.Table.SQL() + map[bool]string{true: " USING hash"}[i.Hash] + " (" + sqltext.Ident(i.Column) + ")"
+}
+
+// KeyIndex is the index that the result's table needs. The plan must have a Key.
+func (p *Plan) KeyIndex(table sqltext.Name) Index {
+	return Index{table, p.Key(), p.Result.tree.typeOf(p.Result.key).long()}
+}
+
+// StoreIndexes creates the indexes of a store.
+func (p *Plan) StoreIndexes(s *Stage) (statements []string) {
+	if s.sums != nil && s.groupHash("") != "" {
+		statements = append(statements, "CREATE INDEX ON "+s.Table.SQL()+" ("+s.groupHash("")+")")
+	}
+	for _, index := range p.Indexes {
+		if index.Table == s.Table && s.top == nil {
+			statements = append(statements, index.SQL())
+		}
+	}
+	return statements
+}
+
+func (p *Plan) addIndexes(s *Stage) {
+	t := s.tree
+	add := func(leaf analyze.Rel, e *analyze.Expr) {
+		if column := e.Uncast().Column; leaf != nil && column != nil && t.typeOf(column).comparable() {
+			p.Indexes = appendNew(p.Indexes, Index{tableOf(leaf), nameIn(leaf, column), t.typeOf(column).long()})
+		}
+	}
+	if s.sums != nil {
+		t.joinColumns(s.rel, add)
+		if !slices.ContainsFunc(s.sums.states, func(st state) bool { return extremes[st.function] != "" }) {
+			return
+		}
+	}
+	if s.key == nil {
+		return
+	}
+	if s != p.Result {
+		add(store(s), analyze.Ref(s.key))
+	}
+	for _, leaf := range leaves(s.rel) {
+		r := s.routing.of[leaf]
+		if r == nil {
+			continue
+		}
+		add(leaf, r.expr)
+		if r.via != nil {
+			add(r.via.to.leaf, r.via.match)
+		}
+	}
+}
+
+// joinColumns visits, for each side of each join, the column with most values among those that the join compares.
+func (t *tree) joinColumns(root analyze.Rel, visit func(leaf analyze.Rel, e *analyze.Expr)) {
+	o := t.originsIn(root)
+	analyze.Walk(root, func(rel analyze.Rel) {
+		j, ok := rel.(*analyze.Join)
+		if !ok {
+			return
+		}
+		for _, side := range j.Inputs() {
+			var bestLeaf analyze.Rel
+			var best *analyze.Expr
+			for _, pair := range t.equalities(j.On) {
+				leaf, e := o.of(pair[0])
+				if leaf != nil && over(pair[0], side.Columns()) && (best == nil || t.valuesOf(leaf, e) > t.valuesOf(bestLeaf, best)) {
+					bestLeaf, best = leaf, e
+				}
+			}
+			if best != nil {
+				visit(bestLeaf, best)
+			}
+		}
+	})
+}

@@ -1,0 +1,148 @@
+package incremental
+
+import (
+	"fmt"
+	"strings"
+
+	"nightload/internal/analyze"
+	"nightload/internal/sqltext"
+)
+
+// Keys are values of a stage's key.
+type Keys struct {
+	// Table has them in its column key.
+	Table   string
+	HasNull bool
+}
+
+// Contain is the condition that an expression is one of the keys. It does not drive a scan, and leaves the planner's estimates alone.
+func (k Keys) Contain(expr string) string {
+	return fmt.Sprintf("CASE WHEN %[1]s IS NULL THEN %[2]t ELSE %[1]s IN (SELECT key FROM %[3]s WHERE key IS NOT NULL) END", expr, k.HasNull, k.Table)
+}
+
+// Conditions each pick some of the rows for which an expression is one of the keys, and each can use an index.
+func (k Keys) Conditions(expr string) []string {
+	conditions := []string{expr + " IN (SELECT key FROM " + k.Table + ")"}
+	if k.HasNull {
+		conditions = append(conditions, expr+" IS NULL")
+	}
+	return conditions
+}
+
+// writer spells nodes that read stores. limited gives the conditions, if any, that each pick some of a leaf's rows.
+func writer(limited func(leaf analyze.Rel) []string) analyze.Writer {
+	return analyze.Writer{Replace: func(rel analyze.Rel) (string, bool) {
+		switch rel.(type) {
+		case *analyze.Scan, *stored:
+		default:
+			return "", false
+		}
+		if limited == nil || limited(rel) == nil {
+			return leafSQL(rel, tableOf(rel).SQL()), true
+		}
+		return pick("*", rel, tableOf(rel).SQL(), nil, limited(rel)), true
+	}}
+}
+
+func leafList(leaf analyze.Rel) (items []string) {
+	for _, column := range leaf.Columns() {
+		items = append(items, "t."+sqltext.Ident(nameIn(leaf, column))+" AS "+analyze.ColumnName(column))
+	}
+	return items
+}
+
+func leafSQL(leaf analyze.Rel, table string) string {
+	return "SELECT " + list(leafList(leaf)) + " FROM " + table + " t"
+}
+
+// pick selects something from those rows of a table, read as a leaf, that meet a filter and any one of some conditions.
+func pick(what string, leaf analyze.Rel, table string, filter *analyze.Expr, conditions []string) string {
+	var selects []string
+	for _, condition := range conditions {
+		if filter != nil {
+			condition = sqltext.And(condition, spell(filter))
+		}
+		selects = append(selects, "SELECT "+what+" FROM ("+leafSQL(leaf, table)+") i WHERE "+condition)
+	}
+	return strings.Join(selects, " UNION ALL ")
+}
+
+func spell(e *analyze.Expr) string { return analyze.Writer{}.Expr(e) }
+
+// Touched selects, as key, the keys whose rows some changes can have changed. The stage must have no Obstacle.
+func (s *Stage) Touched(changes Changes) string {
+	var selects []string
+	for _, leaf := range leaves(s.rel) {
+		change := changes[tableOf(leaf)]
+		if change == "" {
+			continue
+		}
+		r := s.routing.of[leaf]
+		values := pick(spell(r.expr), leaf, change, r.filter, []string{"true"})
+		for via := r.via; via != nil; via = via.to.via {
+			to := via.to
+			values = pick(spell(to.expr), to.leaf, tableOf(to.leaf).SQL(), to.filter, []string{spell(via.match) + " IN (" + values + ")"})
+		}
+		selects = appendNew(selects, values)
+	}
+	return "SELECT DISTINCT key FROM (" + strings.Join(selects, " UNION ALL ") + ") touched(key)"
+}
+
+// Rows selects a stage's rows that have some keys, or all that it stores for nil.
+func (s *Stage) Rows(keys *Keys) string {
+	if keys == nil && s.top != nil {
+		return s.top.first(writer(nil).SQL(s.rel))
+	}
+	if keys == nil {
+		return writer(nil).SQL(s.rel)
+	}
+	w := writer(func(leaf analyze.Rel) []string {
+		if r := s.routing.of[leaf]; r != nil && r.drives {
+			return r.reached(*keys)
+		}
+		return nil
+	})
+	return "SELECT * FROM (" + w.SQL(s.rel) + ") i WHERE " + keys.Contain(analyze.ColumnName(s.key))
+}
+
+// reached gives the conditions that pick those rows of a route's leaf that can matter to some keys.
+func (r *route) reached(keys Keys) []string {
+	if r.via == nil {
+		return keys.Conditions(spell(r.expr))
+	}
+	to := r.via.to
+	return []string{spell(r.expr) + " IN (" + pick(spell(r.via.match), to.leaf, tableOf(to.leaf).SQL(), to.filter, to.reached(keys)) + ")"}
+}
+
+// Keyed reports whether the stage can be evaluated for some keys alone.
+func (s *Stage) Keyed() bool { return s.key != nil }
+
+// Fill makes a store's table.
+func (s *Stage) Fill() string { return "CREATE TABLE " + s.Table.SQL() + " AS " + s.Rows(nil) }
+
+// NoChange makes an empty temporary table for the old and new rows of a store that is not kept by sums.
+func (s *Stage) NoChange(into string) string {
+	return "CREATE TEMP TABLE " + into + " ON COMMIT DROP AS SELECT *, 1 AS " + Sign + " FROM " + s.Table.SQL() + " WITH NO DATA"
+}
+
+// All parts of the statement see the store as it was before it.
+const replaceSQL = `WITH {deletes}, new_rows AS (INSERT INTO {table} {rows} RETURNING *)
+	INSERT INTO {into} SELECT *, 1 FROM new_rows UNION ALL {old_rows}`
+
+// Replace evaluates a store's rows again, those with some keys or all for nil, and adds the old and new rows to a table.
+func (s *Stage) Replace(keys *Keys, into string) string {
+	conditions, rows := []string{"true"}, s.Rows(keys)
+	if keys != nil && s.top != nil {
+		rows = s.top.merged(s, *keys)
+	} else if keys != nil {
+		conditions = keys.Conditions(analyze.ColumnName(s.key))
+	}
+	var deletes, old []string
+	for i, condition := range conditions {
+		deletes = append(deletes, fmt.Sprintf("old_%d AS (DELETE FROM %s WHERE %s RETURNING *)", i, s.Table.SQL(), condition))
+		old = append(old, fmt.Sprintf("SELECT *, -1 FROM old_%d", i))
+	}
+	return sqltext.Fill(replaceSQL, sqltext.Parts{
+		"deletes": list(deletes), "table": s.Table.SQL(), "rows": rows, "into": into, "old_rows": strings.Join(old, " UNION ALL "),
+	})
+}

@@ -1,0 +1,119 @@
+package incremental
+
+import (
+	"slices"
+
+	"nightload/internal/analyze"
+	"nightload/internal/syntax"
+)
+
+// prune takes the columns that nothing uses out of a stage and the stores below it. It returns those, each after the ones that it reads.
+func (t *tree) prune(result *Stage) []*Stage {
+	p := pruner{tree: t, read: map[*Stage][]*analyze.Column{}}
+	stores := storesBelow(result, nil)
+	result.rel = p.exactly(result.rel, result.rel.Columns())
+	for _, stage := range slices.Backward(stores) {
+		for _, column := range p.read[stage] {
+			stage.Read = append(stage.Read, Column{analyze.ColumnName(column), t.typeOf(column)})
+		}
+		kept := slices.Clone(p.read[stage])
+		if stage.sums != nil {
+			stage.rel = p.prune(stage.rel, stage.rel.Columns())
+			continue
+		}
+		if stage.key != nil {
+			kept = appendNew(kept, stage.key)
+		}
+		if len(kept) == 0 {
+			kept = stage.rel.Columns()[:min(1, len(stage.rel.Columns()))]
+		}
+		stage.rel = p.exactly(stage.rel, kept)
+	}
+	return storesBelow(result, nil)
+}
+
+func storesBelow(stage *Stage, found []*Stage) []*Stage {
+	for _, leaf := range leaves(stage.rel) {
+		if s, ok := leaf.(*stored); ok && !slices.Contains(found, s.stage) {
+			found = append(storesBelow(s.stage, found), s.stage)
+		}
+	}
+	return found
+}
+
+type pruner struct {
+	tree *tree
+	read map[*Stage][]*analyze.Column
+}
+
+// exactly prunes a node to just these columns, in this order.
+func (p pruner) exactly(rel analyze.Rel, columns []*analyze.Column) analyze.Rel {
+	rel = p.prune(rel, columns)
+	if slices.Equal(rel.Columns(), columns) {
+		return rel
+	}
+	return &analyze.Project{Input: rel, Items: passed(columns)}
+}
+
+// prune copies a node, with at least those of its columns that are needed.
+func (p pruner) prune(rel analyze.Rel, needed []*analyze.Column) analyze.Rel {
+	isNeeded := func(c *analyze.Column) bool { return slices.Contains(needed, c) }
+	neededItems := func(items []analyze.Item) []analyze.Item {
+		kept, _ := partition(items, func(item analyze.Item) bool {
+			return isNeeded(item.Column) || item.Expr.Has(func(e *analyze.Expr) bool { return e.ReturnsSet })
+		})
+		return kept
+	}
+	output, _ := partition(rel.Columns(), isNeeded)
+	switch r := rel.(type) {
+	case *analyze.Scan:
+		return &analyze.Scan{Table: r.Table, Only: r.Only, Output: output}
+	case *stored:
+		p.read[r.stage] = appendNew(p.read[r.stage], output...)
+		return &stored{r.stage, output}
+	case *analyze.SetOp:
+		return p.pruneSetOp(r, output)
+	case *analyze.Project:
+		rel = &analyze.Project{Input: r.Input, Items: neededItems(r.Items)}
+	case *analyze.Aggregate:
+		rel = &analyze.Aggregate{Input: r.Input, Groups: r.Groups, Sets: r.Sets, SetArgs: r.SetArgs, Calls: neededItems(r.Calls)}
+	case *analyze.Window:
+		if len(neededItems(r.Calls)) == 0 {
+			return p.prune(r.Input, needed)
+		}
+		rel = &analyze.Window{Input: r.Input, Calls: neededItems(r.Calls)}
+	}
+	rel = rebuild(rel, func(input analyze.Rel) analyze.Rel { return input }, p.pruneSubquery)
+	below := slices.Clone(output)
+	for _, e := range rel.Exprs() {
+		below = append(below, e.Columns()...)
+	}
+	if j, ok := rel.(*analyze.Join); ok && j.Lateral {
+		below = append(below, analyze.OuterColumns(j.Right)...)
+	}
+	pruneInput := func(input analyze.Rel) analyze.Rel { return p.prune(input, below) }
+	return rebuild(rel, pruneInput, func(sub *analyze.Expr) analyze.Rel { return sub.Query })
+}
+
+func (p pruner) pruneSubquery(sub *analyze.Expr) analyze.Rel {
+	if sub.Kind == syntax.Exists {
+		return p.prune(sub.Query, nil)
+	}
+	return p.exactly(sub.Query, sub.Query.Columns())
+}
+
+func (p pruner) pruneSetOp(op *analyze.SetOp, output []*analyze.Column) analyze.Rel {
+	if !op.IsUnionAll() {
+		output = op.Output
+	} else if len(output) == 0 {
+		output = op.Output[:min(1, len(op.Output))]
+	}
+	side := func(rel analyze.Rel) analyze.Rel {
+		var columns []*analyze.Column
+		for _, column := range output {
+			columns = append(columns, rel.Columns()[slices.Index(op.Output, column)])
+		}
+		return p.exactly(rel, columns)
+	}
+	return &analyze.SetOp{Op: op.Op, All: op.All, Left: side(op.Left), Right: side(op.Right), Output: output}
+}

@@ -1,0 +1,156 @@
+package incremental
+
+import (
+	"slices"
+
+	"nightload/internal/analyze"
+)
+
+const (
+	// smallGroup is the most rows in a group for which evaluating it again costs about as much as adding to stored sums.
+	smallGroup = 8
+	// smallTable is the size below which a private table takes too little room to be worth avoiding.
+	smallTable = 10_000
+)
+
+// split replaces each aggregate that is best kept by sums with a reading of its store.
+func (t *tree) split(rel analyze.Rel) analyze.Rel {
+	rel = withChildren(rel, t.split)
+	a, ok := rel.(*analyze.Aggregate)
+	if !ok || !storable(a) || len(leaves(a)) == 0 || t.hasSmallGroups(a) {
+		return rel
+	}
+	if summed := t.bySums(a); summed != nil {
+		return summed
+	}
+	return rel
+}
+
+// hasSmallGroups reports whether an aggregate is large, and can be refreshed by a key that has few rows for each value.
+func (t *tree) hasSmallGroups(a *analyze.Aggregate) bool {
+	var largest float64
+	for _, scan := range analyze.Scans(a) {
+		largest = max(largest, t.rowsRead(scan))
+	}
+	if largest < smallTable {
+		return false
+	}
+	best := t.bestRouting(a, columnsOf(a.Groups))
+	return best != nil && best.complete() && best.values*smallGroup >= largest
+}
+
+// signed rewrites a node so that its change can be worked out exactly, by storing the parts that
+// are not linear. It returns nil if one of those would have to be evaluated in full from the inputs.
+func (t *tree) signed(rel analyze.Rel) analyze.Rel {
+	if sorted, ok := rel.(*analyze.Limit); ok && !sorted.Cuts() {
+		return t.signed(sorted.Input)
+	}
+	if len(leaves(rel)) == 0 {
+		return rel
+	}
+	if !linear(rel) {
+		stage := t.settle(rel, rel.Columns())
+		if stage.key == nil && len(analyze.Scans(stage.rel)) > 0 {
+			return nil
+		}
+		return store(stage)
+	}
+	possible := true
+	rewritten := rebuild(rel, func(input analyze.Rel) analyze.Rel {
+		input = t.signed(input)
+		possible = possible && input != nil
+		return input
+	}, func(sub *analyze.Expr) analyze.Rel { return sub.Query })
+	if !possible {
+		return nil
+	}
+	return rewritten
+}
+
+// linear reports whether a node's change follows from the changes of its inputs and their present rows.
+func linear(rel analyze.Rel) bool {
+	if slices.ContainsFunc(analyze.Subqueries(rel), func(sub *analyze.Expr) bool { return len(leaves(sub.Query)) > 0 }) {
+		return false
+	}
+	switch r := rel.(type) {
+	case *analyze.Scan, *stored, *analyze.Filter, *analyze.Project:
+		return true
+	case *analyze.Join:
+		return r.Kind != analyze.Full && (!r.Lateral || len(leaves(r.Right)) == 0)
+	case *analyze.SetOp:
+		return r.IsUnionAll()
+	}
+	return false
+}
+
+// settle makes a stage of a node. It chooses a key among some columns, and stores the parts that the key does not reach.
+func (t *tree) settle(rel analyze.Rel, keys []*analyze.Column) *Stage {
+	stage := &Stage{rel: rel, clock: unstable(rel), tree: t}
+	if stage.clock != "" {
+		keys = nil
+	}
+	best := t.bestRouting(rel, keys)
+	if best == nil || !best.complete() {
+		stage.rel = t.storeStrays(rel, rel, best)
+		best = t.bestRouting(stage.rel, keys)
+	}
+	if best != nil && best.blockedByStore() {
+		stage.rel = t.storeStrays(stage.rel, stage.rel, nil)
+		best = t.bestRouting(stage.rel, keys)
+	}
+	if best != nil {
+		stage.key = best.key
+	}
+	return stage
+}
+
+// storeStrays stores the highest nodes below root that put rows together and that a routing, which may be nil, does not enter.
+func (t *tree) storeStrays(root, rel analyze.Rel, r *routing) analyze.Rel {
+	stray := combining(rel) != "" && (r == nil || r.strays[rel])
+	if stray && storable(rel) && len(analyze.Scans(rel)) > 0 {
+		if limit, ok := rel.(*analyze.Limit); ok {
+			if first := t.keepTop(limit); first != nil {
+				return first
+			}
+		} else if rel != root {
+			stage := t.settle(rel, rel.Columns())
+			if stage.key == nil || len(analyze.Scans(stage.rel)) == 0 {
+				return stage.rel
+			}
+			return store(stage)
+		}
+	}
+	return withChildren(rel, func(child analyze.Rel) analyze.Rel { return t.storeStrays(root, child, r) })
+}
+
+// combining names a node that puts several rows of its input together. It is empty for others.
+func combining(rel analyze.Rel) string {
+	switch r := rel.(type) {
+	case *analyze.Aggregate:
+		return aggregateName(r)
+	case *analyze.Window:
+		return "a window"
+	case *analyze.Distinct:
+		return "DISTINCT ON"
+	case *analyze.Limit:
+		if r.Cuts() {
+			return "LIMIT"
+		}
+	case *analyze.SetOp:
+		if !r.IsUnionAll() {
+			return r.Op
+		}
+	}
+	return ""
+}
+
+func aggregateName(a *analyze.Aggregate) string {
+	switch {
+	case a.Sets != nil:
+		return "grouping sets"
+	case len(a.Calls) == 0:
+		return "DISTINCT"
+	}
+	odd := slices.IndexFunc(a.Calls, func(call analyze.Item) bool { return !summable(call) })
+	return "the aggregate " + a.Calls[max(odd, 0)].Expr.Name.Name + "()"
+}

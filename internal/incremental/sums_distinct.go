@@ -1,0 +1,77 @@
+package incremental
+
+import (
+	"slices"
+
+	"nightload/internal/analyze"
+	"nightload/internal/syntax"
+)
+
+// withDistinctValues makes count(DISTINCT x) two aggregates. A store has a row for each group and value of x,
+// and each of those joins the values as one more row, which has only the group and a marker to count.
+func (b *sumsBuilder) withDistinctValues(values analyze.Rel) analyze.Rel {
+	t := b.tree
+	columns := slices.Concat(b.groups, b.hidden)
+	for _, s := range b.states {
+		if s.argument != nil {
+			columns = appendNew(columns, s.argument)
+		}
+	}
+	// Rows of values are needed only for other calls: every group has a row among the distinct values, if only for NULL.
+	var union analyze.Rel
+	if len(b.states) > 1+len(b.counted) {
+		union = b.branch(values, columns, passed(values.Columns()))
+	}
+	for _, counted := range b.counted {
+		pairs := &analyze.Aggregate{Input: values, Groups: passed(appendNew(slices.Clone(b.groups), counted[0]))}
+		distinct := t.bySums(pairs)
+		if distinct != nil {
+			distinct = t.signed(distinct)
+		}
+		if distinct == nil {
+			return nil
+		}
+		marker := analyze.Apply(syntax.Other, "NULLIF(num_nonnulls(%s), 0)", analyze.Ref(counted[0]))
+		given := slices.Concat(passed(b.groups), b.spellings(), []analyze.Item{{Column: counted[1], Expr: marker}})
+		union = t.unionAll(union, b.branch(distinct, columns, given))
+	}
+	output := &analyze.Project{Input: union}
+	for i, column := range union.Columns() {
+		output.Items = append(output.Items, analyze.Item{Column: columns[i], Expr: analyze.Ref(column)})
+	}
+	return output
+}
+
+// spellings gives the hidden groups that spell other groups, from those.
+func (b *sumsBuilder) spellings() (items []analyze.Item) {
+	for i, column := range b.spelt {
+		items = append(items, analyze.Item{Column: b.hidden[i], Expr: spelling(analyze.Ref(column))})
+	}
+	return items
+}
+
+// branch gives a copy of each of some columns: as the items say, or else NULL.
+func (b *sumsBuilder) branch(input analyze.Rel, columns []*analyze.Column, given []analyze.Item) analyze.Rel {
+	branch := &analyze.Project{Input: input}
+	for _, column := range columns {
+		item := b.tree.copyOf(column)
+		item.Expr = analyze.Apply(syntax.Other, "NULL::"+b.tree.typeOf(column).SQL)
+		if i := slices.Index(columnsOf(given), column); i >= 0 {
+			item.Expr = given[i].Expr
+		}
+		branch.Items = append(branch.Items, item)
+	}
+	return branch
+}
+
+// unionAll puts two nodes' rows together. left may be nil.
+func (t *tree) unionAll(left, right analyze.Rel) analyze.Rel {
+	if left == nil {
+		return right
+	}
+	union := &analyze.SetOp{Op: "UNION", All: true, Left: left, Right: right}
+	for _, column := range left.Columns() {
+		union.Output = append(union.Output, t.copyOf(column).Column)
+	}
+	return union
+}

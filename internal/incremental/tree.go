@@ -1,0 +1,193 @@
+package incremental
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"nightload/internal/analyze"
+	"nightload/internal/catalog"
+	"nightload/internal/sqltext"
+	"nightload/internal/syntax"
+)
+
+// tree is a bound query, and what is known of its parts. Rewriting copies nodes, and keeps columns and expressions.
+type tree struct {
+	root       analyze.Rel
+	lastID     int
+	types      map[*analyze.Column]Type
+	statistics map[string]Statistics
+	// arguments has, by the column of an aggregate call that has one argument, that argument where its FILTER holds.
+	arguments map[*analyze.Column]analyze.Item
+	// toOne has the conditions of the left joins that find at most one match.
+	toOne map[*analyze.Expr]bool
+	// equated has the columns that a condition compares with others.
+	equated map[*analyze.Column]bool
+}
+
+func newTree(q catalog.Query) (*tree, error) {
+	root, err := analyze.Bind(q)
+	if err != nil {
+		return nil, err
+	}
+	t := &tree{
+		root: root, types: map[*analyze.Column]Type{}, arguments: map[*analyze.Column]analyze.Item{},
+		toOne: map[*analyze.Expr]bool{}, equated: map[*analyze.Column]bool{},
+	}
+	if slices.ContainsFunc(analyze.Scans(root), func(s *analyze.Scan) bool { return s.Only && s.Table.HasParts }) {
+		return nil, errors.New("ONLY")
+	}
+	analyze.Walk(root, func(rel analyze.Rel) {
+		for _, column := range rel.Columns() {
+			t.lastID = max(t.lastID, column.ID)
+		}
+	})
+	analyze.Walk(root, func(rel analyze.Rel) {
+		if a, ok := rel.(*analyze.Aggregate); ok {
+			t.nameArguments(a)
+		}
+		for _, e := range rel.Exprs() {
+			e.Walk(t.noteEquated)
+		}
+	})
+	return t, nil
+}
+
+func (t *tree) noteEquated(e *analyze.Expr) {
+	constant := slices.ContainsFunc(e.Args, func(arg *analyze.Expr) bool { return len(arg.Columns()) == 0 })
+	if e.Name.Name != "=" || constant {
+		return
+	}
+	for _, arg := range e.Args {
+		t.equated[arg.Uncast().Column] = true
+	}
+}
+
+func (t *tree) nameArguments(a *analyze.Aggregate) {
+	for _, call := range a.Calls {
+		e := call.Expr
+		if !e.Aggregate || e.Call.Own > 1 || e.Call.Order > 0 {
+			continue
+		}
+		argument := one
+		if e.Call.Own == 1 {
+			argument = e.Args[0]
+		}
+		if e.Call.Filter == 1 {
+			argument = analyze.Apply(syntax.Other, "CASE WHEN %s THEN %s END", e.Args[e.Call.Own], argument)
+		}
+		t.arguments[call.Column] = analyze.Item{Column: t.newColumn(Type{}), Expr: argument}
+	}
+}
+
+func (t *tree) argumentsOf(a *analyze.Aggregate) (items []analyze.Item) {
+	for _, call := range a.Calls {
+		if argument, ok := t.arguments[call.Column]; ok {
+			items = append(items, argument)
+		}
+	}
+	return items
+}
+
+var one = analyze.Apply(syntax.Constant, "1")
+
+func (t *tree) newColumn(of Type) *analyze.Column {
+	t.lastID++
+	column := &analyze.Column{ID: t.lastID, Type: of.Name}
+	t.types[column] = of
+	return column
+}
+
+// copyOf is a new column that repeats another.
+func (t *tree) copyOf(column *analyze.Column) analyze.Item {
+	return analyze.Item{Column: t.newColumn(t.typeOf(column)), Expr: analyze.Ref(column)}
+}
+
+// stored reads a stage's private table. Like a scan, it is a leaf.
+type stored struct {
+	stage  *Stage
+	output []*analyze.Column
+}
+
+func store(stage *Stage) *stored { return &stored{stage, stage.rel.Columns()} }
+
+func (s *stored) Columns() []*analyze.Column { return s.output }
+func (s *stored) Inputs() []analyze.Rel      { return nil }
+func (s *stored) Exprs() []*analyze.Expr     { return nil }
+
+// leaves lists the scans and the readings of stores at or below a node.
+func leaves(rel analyze.Rel) (found []analyze.Rel) {
+	analyze.Walk(rel, func(node analyze.Rel) {
+		switch node.(type) {
+		case *analyze.Scan, *stored:
+			found = append(found, node)
+		}
+	})
+	return found
+}
+
+func tableOf(leaf analyze.Rel) sqltext.Name {
+	if scan, ok := leaf.(*analyze.Scan); ok {
+		return scan.Table.Name
+	}
+	return leaf.(*stored).stage.Table
+}
+
+// nameIn is a column's name in the table of its leaf.
+func nameIn(leaf analyze.Rel, column *analyze.Column) string {
+	if _, ok := leaf.(*analyze.Scan); ok {
+		return column.Name
+	}
+	return analyze.ColumnName(column)
+}
+
+func changed(rel analyze.Rel, changes Changes) bool {
+	return slices.ContainsFunc(leaves(rel), func(leaf analyze.Rel) bool { return changes[tableOf(leaf)] != "" })
+}
+
+func correlated(rel analyze.Rel) bool { return len(analyze.OuterColumns(rel)) > 0 }
+
+func walkExprs(rel analyze.Rel, visit func(*analyze.Expr)) {
+	analyze.Walk(rel, func(node analyze.Rel) {
+		for _, e := range node.Exprs() {
+			e.Walk(visit)
+		}
+	})
+}
+
+// unstable names something at or below a node whose value can change while no table does.
+func unstable(rel analyze.Rel) (what string) {
+	walkExprs(rel, func(e *analyze.Expr) { what = cmp.Or(what, e.Unstable) })
+	return what
+}
+
+// opaque lists the tables that the functions of a tree read.
+func opaque(rel analyze.Rel) (tables []sqltext.Name) {
+	walkExprs(rel, func(e *analyze.Expr) { tables = appendNew(tables, e.Reads...) })
+	return tables
+}
+
+// storable reports whether a node's rows depend on nothing but its tables.
+func storable(rel analyze.Rel) bool { return !correlated(rel) && unstable(rel) == "" }
+
+func columnsOf(items []analyze.Item) []*analyze.Column {
+	columns := make([]*analyze.Column, len(items))
+	for i, item := range items {
+		columns[i] = item.Column
+	}
+	return columns
+}
+
+// passed are items that pass columns on as they are.
+func passed(columns []*analyze.Column) []analyze.Item {
+	items := make([]analyze.Item, len(columns))
+	for i, column := range columns {
+		items[i] = analyze.Item{Column: column, Expr: analyze.Ref(column)}
+	}
+	return items
+}
+
+// over reports whether an expression uses no columns but these.
+func over(e *analyze.Expr, columns []*analyze.Column) bool {
+	return !slices.ContainsFunc(e.Columns(), func(c *analyze.Column) bool { return !slices.Contains(columns, c) })
+}

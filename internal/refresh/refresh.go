@@ -1,0 +1,2 @@
+// Package refresh runs the plans of package incremental.
+package refresh
