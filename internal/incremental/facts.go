@@ -118,3 +118,10 @@ func (t *tree) rowsRead(rel analyze.Rel) (rows float64) {
 	}
 	return rows
 }
+
+func (t *tree) largestInput(rel analyze.Rel) (rows float64) {
+	for _, scan := range analyze.Scans(rel) {
+		rows = max(rows, t.rowsRead(scan))
+	}
+	return rows
+}

@@ -41,12 +41,20 @@ func (p *Plan) StoreIndexes(s *Stage) (statements []string) {
 func (p *Plan) addIndexes(s *Stage) {
 	t := s.tree
 	add := func(leaf analyze.Rel, e *analyze.Expr) {
-		if column := e.Uncast().Column; leaf != nil && column != nil && t.typeOf(column).comparable() {
+		if leaf == nil {
+			return
+		}
+		if column := e.Uncast().Column; column != nil && t.typeOf(column).comparable() {
 			p.Indexes = appendNew(p.Indexes, Index{tableOf(leaf), nameIn(leaf, column), t.typeOf(column).long()})
 		}
 	}
 	if s.sums != nil {
 		t.joinColumns(s.rel, add)
+		for _, st := range s.sums.states {
+			if st.function == countDistinct {
+				add(t.originsIn(s.rel).of(analyze.Ref(st.argument)))
+			}
+		}
 		if !slices.ContainsFunc(s.sums.states, func(st state) bool { return extremes[st.function] != "" }) {
 			return
 		}

@@ -28,10 +28,7 @@ func (t *tree) split(rel analyze.Rel) analyze.Rel {
 
 // hasSmallGroups reports whether an aggregate is large, and can be refreshed by a key that has few rows for each value.
 func (t *tree) hasSmallGroups(a *analyze.Aggregate) bool {
-	var largest float64
-	for _, scan := range analyze.Scans(a) {
-		largest = max(largest, t.rowsRead(scan))
-	}
+	largest := t.largestInput(a)
 	if largest < smallTable {
 		return false
 	}

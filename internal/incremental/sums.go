@@ -24,6 +24,9 @@ type state struct {
 	oneSpelling bool
 }
 
+// countDistinct is the function of a state that counts distinct values with no store of them.
+const countDistinct = "count distinct"
+
 // extremes has, for each aggregate that picks a value, the operator by which a value is at least as far out as another.
 var extremes = map[string]string{"min": "<=", "max": ">=", "bool_and": "<=", "every": "<=", "bool_or": ">="}
 
@@ -65,12 +68,13 @@ func (t *tree) bySums(a *analyze.Aggregate) analyze.Rel {
 		b.addGroup(group)
 	}
 	b.rows = b.state("count", nil, Type{Name: "int8"})
+	b.storesDistinct = distinct && !b.canRecount(a)
 	var results []result
 	for _, call := range a.Calls {
-		results = append(results, b.addCall(call, distinct))
+		results = append(results, b.addCall(call))
 	}
 	input := t.signed(b.values)
-	if distinct && input != nil {
+	if b.storesDistinct && input != nil {
 		input = b.withDistinctValues(input)
 	}
 	if input == nil {
@@ -89,7 +93,9 @@ func (t *tree) bySums(a *analyze.Aggregate) analyze.Rel {
 
 func aggregateCall(function string, argument *analyze.Column) *analyze.Expr {
 	e := analyze.Apply(syntax.Function, function+"(*)")
-	if argument != nil {
+	if function == countDistinct {
+		e = analyze.Apply(syntax.Function, "count(DISTINCT %s)", analyze.Ref(argument))
+	} else if argument != nil {
 		e = analyze.Apply(syntax.Function, function+"(%s)", analyze.Ref(argument))
 	}
 	e.Name.Name, e.Aggregate, e.Builtin = function, true, true
@@ -110,6 +116,8 @@ type sumsBuilder struct {
 	spelt  []*analyze.Column
 	states []state
 	rows   *analyze.Column
+	// storesDistinct is set if the aggregate also reads rows that stand for distinct values, and have no arguments.
+	storesDistinct bool
 	// counted are the arguments of count(DISTINCT), each with the column that stands for one of its values.
 	counted [][2]*analyze.Column
 }
@@ -157,8 +165,8 @@ func (b *sumsBuilder) stateOf(column *analyze.Column) *state {
 	return &b.states[slices.IndexFunc(b.states, func(s state) bool { return s.column == column })]
 }
 
-// addCall adds the states of a call. With padded, the aggregate also reads rows that stand for distinct values, and have no arguments.
-func (b *sumsBuilder) addCall(call analyze.Item, padded bool) result {
+// addCall adds the states of a call.
+func (b *sumsBuilder) addCall(call analyze.Item) result {
 	if call.Expr.Kind == syntax.Grouping {
 		return result{}
 	}
@@ -166,12 +174,14 @@ func (b *sumsBuilder) addCall(call analyze.Item, padded bool) result {
 	of, bigint := b.tree.typeOf(argument.Column), Type{Name: "int8"}
 	value := func() *analyze.Column { return b.value(argument.Expr, of) }
 	count := func() *analyze.Column {
-		if !padded && b.origins.notNull(argument.Expr) {
+		if !b.storesDistinct && b.origins.notNull(argument.Expr) {
 			return b.rows
 		}
 		return b.state("count", value(), bigint)
 	}
 	switch {
+	case countsDistinct(call) && !b.storesDistinct:
+		return result{"%s", []*analyze.Column{b.state(countDistinct, value(), bigint)}}
 	case countsDistinct(call):
 		marker := b.tree.newColumn(Type{Name: "int4", SQL: "integer"})
 		b.counted = append(b.counted, [2]*analyze.Column{value(), marker})
@@ -186,7 +196,7 @@ func (b *sumsBuilder) addCall(call analyze.Item, padded bool) result {
 	sumType := map[string]string{"int2": "int8", "int4": "int8", "int8": "numeric", "numeric": "numeric", "interval": "interval"}[of.Name]
 	values, sum := count(), b.state("sum", value(), Type{Name: sumType})
 	b.stateOf(sum).count = values
-	if of.Name == "numeric" && !b.origins.oneSpelling(argument) {
+	if b.scaleVaries(call) {
 		scale := analyze.Apply(syntax.Function, "scale(%s)", argument.Expr)
 		b.hidden = appendNew(b.hidden, b.value(scale, Type{Name: "int4", SQL: "integer"}))
 	}
@@ -197,6 +207,13 @@ func (b *sumsBuilder) addCall(call analyze.Item, padded bool) result {
 		return result{"%s / %s::float8", []*analyze.Column{sum, values}}
 	}
 	return result{"%s::numeric / %s::numeric", []*analyze.Column{sum, values}}
+}
+
+// scaleVaries reports whether a call adds up numbers that can differ in their decimal places.
+func (b *sumsBuilder) scaleVaries(call analyze.Item) bool {
+	argument := b.tree.arguments[call.Column]
+	adds := call.Expr.Name.Name == "sum" || call.Expr.Name.Name == "avg"
+	return adds && argument.Column.Type == "numeric" && !b.origins.oneSpelling(argument)
 }
 
 // finish gives the aggregate's own columns from the store. Where the store has several rows for a group, they are put together first.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"nightload/internal/analyze"
+	"nightload/internal/sqltext"
 	"nightload/internal/syntax"
 )
 
@@ -74,4 +75,57 @@ func (t *tree) unionAll(left, right analyze.Rel) analyze.Rel {
 		union.Output = append(union.Output, t.copyOf(column).Column)
 	}
 	return union
+}
+
+// canRecount reports whether each count(DISTINCT x) can do without a store, as so few rows have a value of x that they can be read again.
+func (b *sumsBuilder) canRecount(a *analyze.Aggregate) bool {
+	largest := b.tree.largestInput(a)
+	if largest < smallTable || len(b.hidden) > 0 || slices.ContainsFunc(a.Calls, b.scaleVaries) {
+		return false
+	}
+	return !slices.ContainsFunc(a.Calls, func(call analyze.Item) bool {
+		if !countsDistinct(call) {
+			return false
+		}
+		leaf, e := b.origins.of(b.tree.arguments[call.Column].Expr)
+		return leaf == nil || b.tree.valuesOf(leaf, e)*smallGroup < largest
+	})
+}
+
+// A value is new to its group if all its rows there are, and has left if there are none.
+const recountSQL = `
+	UNION ALL SELECT {padding}, 0, {gains} FROM (
+		WITH pairs AS MATERIALIZED (
+			SELECT {pair}, sum({sign}) AS gained FROM change WHERE {value} IS NOT NULL GROUP BY {pair} HAVING sum({sign}) <> 0)
+		SELECT {pair}, CASE sum(now) WHEN 0 THEN -1 ELSE 1 END AS gain FROM (
+			SELECT *, 0 AS now FROM pairs
+			UNION ALL SELECT {pair}, 0, 1 FROM ({input}) i WHERE {value} IN (SELECT {value} FROM pairs)) u
+		GROUP BY {pair} HAVING sum(gained) <> 0 AND sum(now) IN (0, sum(gained))) r`
+
+// withRecounts adds to the change of an aggregate's input a column gain_STATE for each count of distinct values, and rows that fill it.
+func (s *Stage) withRecounts(change string) string {
+	a := s.rel.(*analyze.Aggregate)
+	recounted, _ := partition(s.sums.states, func(st state) bool { return st.function == countDistinct })
+	if len(recounted) == 0 {
+		return change
+	}
+	groups, padding := names(columnsOf(a.Groups)), names(a.Input.Columns())
+	for i, name := range padding {
+		if !slices.Contains(groups, name) {
+			padding[i] = "NULL"
+		}
+	}
+	var noGains []string
+	var recounts string
+	for i, st := range recounted {
+		noGains = append(noGains, "0 AS gain_"+analyze.ColumnName(st.column))
+		gains := slices.Repeat([]string{"0"}, len(recounted))
+		gains[i] = "gain"
+		value := analyze.ColumnName(st.argument)
+		recounts += sqltext.Fill(recountSQL, sqltext.Parts{
+			"padding": list(padding), "gains": list(gains), "pair": list(groups, []string{value}), "value": value,
+			"sign": Sign, "input": writer(nil).SQL(a.Input),
+		})
+	}
+	return "WITH change AS MATERIALIZED (" + change + ") SELECT *, " + list(noGains) + " FROM change" + recounts
 }

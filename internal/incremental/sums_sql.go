@@ -44,7 +44,8 @@ func (s *Stage) Add(changes Changes, into string) string {
 		exists = "true"
 	}
 	return sqltext.Fill(addSQL, sqltext.Parts{
-		"into": into, "table": s.Table.SQL(), "change": s.tree.change(a.Input, changes), "match": s.match(), "exists": exists,
+		"into": into, "table": s.Table.SQL(), "change": s.withRecounts(s.tree.change(a.Input, changes)),
+		"match": s.match(), "exists": exists,
 		"by_value": list(l.byValue), "value_groups": groupList(l.valueGroups), "by_group": list(l.byGroup, l.left), "groups": groupList(groups),
 		"merged": list(l.merged), "stale": "COALESCE(" + strings.Join(append(l.stale, "false"), " OR ") + ", false)",
 		"old_list": list(names(a.Columns()), l.noneLeft), "columns": list(names(a.Columns())),
@@ -59,8 +60,12 @@ func (l *addLists) add(s state, rows string) {
 	}
 	add := func(to *[]string, template string) { *to = appendNew(*to, sqltext.Fill(template, parts)) }
 	switch s.function {
-	case "count":
-		add(&l.byValue, "sum({sign} * num_nonnulls({argument})) AS {state}")
+	case "count", countDistinct:
+		if s.function == countDistinct {
+			add(&l.byValue, "sum(gain_{state}) AS {state}")
+		} else {
+			add(&l.byValue, "sum({sign} * num_nonnulls({argument})) AS {state}")
+		}
 		add(&l.byGroup, "COALESCE(sum({state}), 0) AS {state}")
 		add(&l.merged, "sum({state})::int8 AS {state}")
 	case "sum":

@@ -36,6 +36,8 @@ SELECT c.id, c.name, sum(o.amount) AS s FROM customers c JOIN paid o ON o.custom
 SELECT status, count(DISTINCT customer) AS n FROM orders GROUP BY 1
 SELECT count(DISTINCT customer) AS n, count(DISTINCT rate) AS r, count(*) AS m, sum(rate) AS s, max(day) AS d FROM orders
 SELECT lower(c.nick) AS nick, count(DISTINCT o.id) FILTER (WHERE o.rush) AS n, count(DISTINCT l.product) AS p, avg(l.qty) AS q FROM lines l JOIN orders o ON o.id = l.order_id JOIN customers c ON c.id = o.customer GROUP BY c.nick
+SELECT o.rush, count(DISTINCT o.id) AS n, count(DISTINCT l.product) AS p, sum(l.qty) AS q, min(o.day) AS d FROM lines l LEFT JOIN orders o ON o.id = l.order_id GROUP BY 1
+SELECT count(DISTINCT o.id) AS n, avg(o.amount) AS a FROM lines l JOIN orders o ON o.id = l.order_id
 SELECT status, count(DISTINCT status) AS n, count(status) AS m FROM orders GROUP BY 1
 SELECT customer, sum(DISTINCT amount) AS s FROM orders GROUP BY 1
 SELECT status, rush, GROUPING(status, rush) AS g, count(*) AS n, sum(amount) AS s, min(day) AS d FROM orders GROUP BY ROLLUP (status, rush)
