@@ -44,7 +44,7 @@ func (p *Plan) addIndexes(s *Stage) {
 		if leaf == nil {
 			return
 		}
-		if column := e.Uncast().Column; column != nil && t.typeOf(column).comparable() {
+		if column := e.Uncast().Column; column != nil && t.worthIndex(leaf, column) {
 			p.Indexes = appendNew(p.Indexes, Index{tableOf(leaf), nameIn(leaf, column), t.typeOf(column).long()})
 		}
 	}
@@ -75,6 +75,23 @@ func (p *Plan) addIndexes(s *Stage) {
 			add(r.via.to.leaf, r.via.match)
 		}
 	}
+}
+
+// fewValues is the number of values below which an index on a column finds too many rows to be used.
+const fewValues = 50
+
+// worthIndex reports whether an index would be used. Without statistics, it goes by what the column is likely to be.
+func (t *tree) worthIndex(leaf analyze.Rel, column *analyze.Column) bool {
+	of := t.typeOf(column)
+	scan, isInput := leaf.(*analyze.Scan)
+	if !isInput || !of.comparable() {
+		return of.comparable()
+	}
+	statistics := t.statistics[scan.Table.Name.String()]
+	if statistics.Rows == 0 || statistics.Distinct[column.Name] == 0 {
+		return t.equated[column] || slices.Contains(integers, of.Name) || of.Name == "uuid"
+	}
+	return statistics.Rows >= smallTable && statistics.Distinct[column.Name] >= fewValues
 }
 
 // joinColumns visits, for each side of each join, the column with most values among those that the join compares.

@@ -8,7 +8,7 @@ import (
 )
 
 // bestRouting chooses, among some columns of a node, the key that most leaves lead to, and
-// then the one with most values. It returns nil if no leaf leads to any.
+// then the one for which least is evaluated again. It returns nil if no leaf leads to any.
 func (t *tree) bestRouting(rel analyze.Rel, keys []*analyze.Column) *routing {
 	o := t.originsIn(rel)
 	var found []*routing
@@ -24,7 +24,7 @@ func (t *tree) bestRouting(rel analyze.Rel, keys []*analyze.Column) *routing {
 		return nil
 	}
 	return slices.MinFunc(found, func(a, b *routing) int {
-		return cmp.Or(len(a.blocked)-len(b.blocked), cmp.Compare(b.values, a.values), a.totalHops()-b.totalHops())
+		return cmp.Or(len(a.blocked)-len(b.blocked), cmp.Compare(a.cost(), b.cost()))
 	})
 }
 
@@ -50,11 +50,46 @@ func (r *routing) blockedByStore() bool {
 	return false
 }
 
-func (r *routing) totalHops() (hops int) {
-	for _, to := range r.of {
-		hops += to.hops()
+// cost is in proportion to the share of the keys that are touched when the same share of each leaf changes.
+func (r *routing) cost() float64 {
+	t := r.origins.tree
+	var touched []float64
+	for leaf, from := range r.of {
+		keys := t.size(leaf)
+		for via := from.via; via != nil; via = via.to.via {
+			keys *= max(1, t.size(via.to.leaf)/t.valuesIn(via.to.leaf, via.match))
+		}
+		touched = append(touched, keys)
 	}
-	return hops
+	slices.Sort(touched) // so that the sum does not depend on the order of the map
+	var sum float64
+	for _, keys := range touched {
+		sum += keys
+	}
+	return sum / r.values
+}
+
+// size estimates a leaf's rows.
+func (t *tree) size(leaf analyze.Rel) float64 {
+	rows := max(t.rowsRead(leaf), unknownValues)
+	if s, ok := leaf.(*stored); ok {
+		for _, column := range s.stage.rel.Columns() {
+			rows = max(rows, t.distinct(leaf, column))
+		}
+	}
+	return rows
+}
+
+// valuesIn estimates how many values an expression of a leaf's columns has.
+func (t *tree) valuesIn(leaf analyze.Rel, e *analyze.Expr) float64 {
+	if column := e.Uncast().Column; column != nil {
+		return t.distinct(leaf, column)
+	}
+	var values float64
+	for _, column := range e.Columns() {
+		values = max(values, t.distinct(leaf, column)*computedShare, 2)
+	}
+	return values
 }
 
 // Guesses at how good a key is, where statistics do not say.
@@ -65,19 +100,13 @@ const (
 )
 
 // valuesOf estimates how finely an expression divides a leaf's rows. It counts for far less if they could only be found by a scan.
-func (t *tree) valuesOf(leaf analyze.Rel, e *analyze.Expr) (values float64) {
+func (t *tree) valuesOf(leaf analyze.Rel, e *analyze.Expr) float64 {
 	column := e.Uncast().Column
-	if column == nil {
-		for _, c := range e.Columns() {
-			values = max(values, t.distinct(leaf, c)*computedShare*scanShare)
-		}
-		return values
+	scan, isInput := leaf.(*analyze.Scan)
+	if column == nil || isInput && !t.equated[column] && !slices.Contains(t.statistics[scan.Table.Name.String()].Indexed, column.Name) {
+		return t.valuesIn(leaf, e) * scanShare
 	}
-	scan, ok := leaf.(*analyze.Scan)
-	if ok && !t.equated[column] && !slices.Contains(t.statistics[scan.Table.Name.String()].Indexed, column.Name) {
-		return t.distinct(leaf, column) * scanShare
-	}
-	return t.distinct(leaf, column)
+	return t.valuesIn(leaf, e)
 }
 
 // distinct estimates how many values a column of a leaf has.
@@ -88,10 +117,7 @@ func (t *tree) distinct(leaf analyze.Rel, column *analyze.Column) float64 {
 		if below == nil {
 			return 1
 		}
-		if e.Column == nil {
-			return max(t.distinct(below, e.Columns()[0])*computedShare, 2)
-		}
-		return t.distinct(below, e.Column)
+		return t.valuesIn(below, e)
 	}
 	statistics := t.statistics[scan.Table.Name.String()]
 	if slices.ContainsFunc(scan.Table.Keys(), func(key []string) bool { return slices.Equal(key, []string{column.Name}) }) {

@@ -96,10 +96,14 @@ func (p pruner) prune(rel analyze.Rel, needed []*analyze.Column) analyze.Rel {
 }
 
 func (p pruner) pruneSubquery(sub *analyze.Expr) analyze.Rel {
-	if sub.Kind == syntax.Exists {
-		return p.prune(sub.Query, nil)
+	if sub.Kind != syntax.Exists {
+		return p.exactly(sub.Query, sub.Query.Columns())
 	}
-	return p.exactly(sub.Query, sub.Query.Columns())
+	query := p.prune(sub.Query, nil)
+	if empty, ok := query.(*analyze.Project); ok && len(empty.Items) == 0 {
+		return empty.Input // the planner makes a join of it only if its condition is at the top
+	}
+	return query
 }
 
 func (p pruner) pruneSetOp(op *analyze.SetOp, output []*analyze.Column) analyze.Rel {
