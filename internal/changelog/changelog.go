@@ -43,11 +43,18 @@ func Begin(ctx context.Context, c *pg.Conn, input sqltext.Name, before string, c
 	return e, err
 }
 
+// Add stores more rows, which have the columns and then the sign.
+func (e *Entry) Add(ctx context.Context, c *pg.Conn, rows string) error {
+	added, err := c.Count(ctx, "INSERT INTO "+e.tableSQL()+" "+rows)
+	e.Rows += added
+	return err
+}
+
 // Finish adds the entry to the log, once the write is made.
 func (e *Entry) Finish(ctx context.Context, c *pg.Conn, after string) error {
 	return c.Exec(ctx, `
-		INSERT INTO etl.change_log (name, input, counter_before, counter_after, row_count, columns)
-		VALUES ($1, $2, $3, $4, $5, coalesce($6, '{}'::text[]))
+		INSERT INTO etl.change_log
+		SELECT $1, $2, $3, $4, $5, coalesce($6, '{}'::text[]), coalesce(max(position), 0) + 1 FROM etl.change_log WHERE input = $2
 		ON CONFLICT (name) DO UPDATE SET (counter_after, row_count, columns) = ($4, $5, excluded.columns)`,
 		e.Table, e.Input, e.Before, after, e.Rows, e.Columns)
 }
@@ -62,8 +69,9 @@ type Log []Entry
 
 // Read lists the entries of some tables.
 func Read(ctx context.Context, c *pg.Conn, inputs []string) (Log, error) {
-	return pg.Structs[Entry](ctx, c,
-		"SELECT input, counter_before, counter_after, name, row_count, columns FROM etl.change_log WHERE input = ANY ($1) ORDER BY id", inputs)
+	return pg.Structs[Entry](ctx, c, `
+		SELECT input, counter_before, counter_after, name, row_count, columns FROM etl.change_log
+		WHERE input = ANY ($1) ORDER BY position`, inputs)
 }
 
 // Between picks the entries that lead from a position to a later value of the counter. ok is false if there is a gap.
@@ -76,14 +84,6 @@ func (l Log) Between(from Position, to string) (entries Log, ok bool) {
 		}
 	}
 	return entries, at == to
-}
-
-// Rows counts the old and new rows.
-func (l Log) Rows() (rows int64) {
-	for _, e := range l {
-		rows += e.Rows
-	}
-	return rows
 }
 
 // Relation is a FROM item with some columns of the entries' rows, and their sign.

@@ -23,8 +23,12 @@ func TestBetween(t *testing.T) {
 		{"after the gap", "4", "5", "y", 100, true},
 	} {
 		entries, ok := log.Between(Position{Input: "dwh.a", Counter: c.from, Columns: []string{c.column}}, c.to)
-		if ok != c.ok || ok && entries.Rows() != c.rows {
-			t.Errorf("%s: got %d rows, %t", c.name, entries.Rows(), ok)
+		var rows int64
+		for _, e := range entries {
+			rows += e.Rows
+		}
+		if ok != c.ok || ok && rows != c.rows {
+			t.Errorf("%s: got %d rows, %t", c.name, rows, ok)
 		}
 	}
 }

@@ -21,32 +21,35 @@ func Advance(ctx context.Context, c *pg.Conn, reader private.Owner, positions []
 		positions = []Position{}
 	}
 	return c.Exec(ctx, `
-		WITH forgotten AS (DELETE FROM etl.change_reader WHERE (project, step, params) = ($1, $2, $3))
-		INSERT INTO etl.change_reader
-		SELECT $1, $2, $3, "Input", "Counter", coalesce("Columns", '{}') FROM jsonb_to_recordset($4) p("Input" text, "Counter" text, "Columns" text[])`,
+		WITH now AS (SELECT * FROM jsonb_to_recordset($4) p("Input" text, "Counter" text, "Columns" text[])),
+		forgotten AS (DELETE FROM etl.change_reader WHERE (project, step, params) = ($1, $2, $3) AND input NOT IN (SELECT "Input" FROM now))
+		INSERT INTO etl.change_reader SELECT $1, $2, $3, "Input", "Counter", coalesce("Columns", '{}') FROM now
+		ON CONFLICT (project, step, params, input) DO UPDATE SET counter = excluded.counter, columns = excluded.columns`,
 		reader.Project, reader.Step, reader.Params, positions)
 }
 
-// maxEntries is how many writes of a table a reader may fall behind.
-const maxEntries = 100
+// A reader may fall behind by so many writes of a table, or by so many old and new rows.
+const (
+	maxEntries = 100
+	maxRows    = 5_000_000
+)
 
 // An entry is needed if a reader stands at its start, or at that of an earlier one. One that is far behind is not waited for.
 const trimSQL = `
 	WITH needed AS (
-		SELECT id FROM (
-			SELECT id, row_number() OVER later AS entries, sum(row_count) OVER later - row_count AS rows_after,
+		SELECT name FROM (
+			SELECT name, input, row_number() OVER later AS entries, sum(row_count) OVER later - row_count AS rows_after,
 				bool_or(EXISTS (SELECT FROM etl.change_reader r WHERE r.input = l.input AND r.counter = l.counter_before))
-					OVER (PARTITION BY input ORDER BY id) AS awaited,
-				(SELECT reltuples FROM pg_class WHERE oid = to_regclass(format('%I.%I', split_part(input, '.', 1), substr(input, strpos(input, '.') + 1))))
-			FROM etl.change_log l WINDOW later AS (PARTITION BY input ORDER BY id DESC)) l
-		WHERE awaited AND entries <= $1 AND rows_after <= greatest(reltuples, 1e6))
-	DELETE FROM etl.change_log WHERE id IN (SELECT id FROM etl.change_log WHERE id NOT IN (TABLE needed) FOR UPDATE SKIP LOCKED)
+					OVER (PARTITION BY input ORDER BY position) AS awaited
+			FROM etl.change_log l WINDOW later AS (PARTITION BY input ORDER BY position DESC)) l
+		WHERE awaited AND entries <= $1 AND rows_after <= $2)
+	DELETE FROM etl.change_log WHERE name IN (SELECT name FROM etl.change_log WHERE name NOT IN (TABLE needed) FOR UPDATE SKIP LOCKED)
 	RETURNING name`
 
 // Trim removes the entries that no reader needs.
 func Trim(ctx context.Context, c *pg.Conn) error {
 	return c.Attempt(ctx, true, func() error {
-		names, err := pg.Values[string](ctx, c, trimSQL, maxEntries)
+		names, err := pg.Values[string](ctx, c, trimSQL, maxEntries, maxRows)
 		if err != nil || len(names) == 0 {
 			return err
 		}

@@ -91,7 +91,7 @@ func (t *tree) learn(facts Facts) {
 		switch r := rel.(type) {
 		case *analyze.Scan:
 			for i, c := range r.Table.Columns {
-				t.types[r.Output[i]] = Type{Name: r.Output[i].Type, SQL: c.Type, Sized: c.Modifier >= 0}
+				t.types[r.Output[i]] = Type{Name: r.Output[i].Type, SQL: c.Bare, Sized: c.Modifier >= 0}
 			}
 		case *analyze.Aggregate:
 			columns = slices.Concat(columns, columnsOf(t.argumentsOf(r)))

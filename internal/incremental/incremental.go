@@ -28,8 +28,6 @@ type Changes map[sqltext.Name]string
 
 // Plan is a query, cut into stages.
 type Plan struct {
-	// Name is the prefix of its private tables.
-	Name sqltext.Name
 	// Stores are the stages that are kept in private tables. Each comes after those that it reads.
 	Stores []*Stage
 	Result *Stage
@@ -46,6 +44,14 @@ type Plan struct {
 type Input struct {
 	Table   sqltext.Name
 	Columns []Column
+}
+
+// Names lists the names of the columns.
+func (in Input) Names() (names []string) {
+	for _, c := range in.Columns {
+		names = append(names, c.Name)
+	}
+	return names
 }
 
 // Column is a column of a change.
@@ -72,10 +78,14 @@ type Stage struct {
 
 // Options say where a plan's results go.
 type Options struct {
-	// Prefix is the name of the private tables, before their numbers.
-	Prefix sqltext.Name
+	// Table names a private table by its number.
+	Table func(int) sqltext.Name
 	// Keys are the result columns by which its table can be refreshed.
 	Keys []string
+	// Copies has tables to read in place of others. They have at least the columns that the query uses.
+	Copies map[sqltext.Name]*catalog.Table
+	// IgnoreStamps is set if a result column that is only the time of the query does not make a row changed.
+	IgnoreStamps bool
 }
 
 // Build plans a query that the server has spelt. The error names a construct that is not understood.
@@ -85,7 +95,9 @@ func Build(q catalog.Query, facts Facts, o Options) (*Plan, error) {
 		return nil, err
 	}
 	t.learn(facts)
-	p := &Plan{Name: o.Prefix, Opaque: opaque(t.root)}
+	t.readCopies(o.Copies)
+	t.steady = o.IgnoreStamps && onlyStamps(t.root)
+	p := &Plan{Opaque: opaque(t.root)}
 	var keys []*analyze.Column
 	for _, column := range t.root.Columns() {
 		p.names = append(p.names, column.Name)
@@ -96,7 +108,7 @@ func Build(q catalog.Query, facts Facts, o Options) (*Plan, error) {
 	p.Result = t.settle(t.split(t.normalize(t.root)), keys)
 	p.Stores = t.prune(p.Result)
 	for i, store := range p.Stores {
-		store.Table = sqltext.Name{Schema: o.Prefix.Schema, Name: fmt.Sprint(o.Prefix.Name, "_", i+1)}
+		store.Table = o.Table(i + 1)
 	}
 	for _, stage := range p.stages() {
 		if stage.key != nil {
@@ -139,6 +151,17 @@ func (p *Plan) Signature() string {
 	}
 	return sqltext.Digest(parts...)
 }
+
+// Tables lists the private tables.
+func (p *Plan) Tables() (tables []sqltext.Name) {
+	for _, store := range p.Stores {
+		tables = append(tables, store.Table)
+	}
+	return tables
+}
+
+// Unstable reports whether the result is evaluated in full at every refresh, as it can change while no table does.
+func (p *Plan) Unstable() bool { return p.Result.clock != "" }
 
 // Key is the result column by which the result is refreshed, or empty.
 func (p *Plan) Key() string {

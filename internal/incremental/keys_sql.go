@@ -85,7 +85,7 @@ func (s *Stage) Touched(changes Changes) string {
 		}
 		selects = appendNew(selects, values)
 	}
-	return "SELECT DISTINCT key FROM (" + strings.Join(selects, " UNION ALL ") + ") touched(key)"
+	return "SELECT DISTINCT key::" + s.tree.typeOf(s.key).SQL + " AS key FROM (" + strings.Join(selects, " UNION ALL ") + ") touched(key)"
 }
 
 // Rows selects a stage's rows that have some keys, or all that it stores for nil.

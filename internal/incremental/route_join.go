@@ -109,11 +109,18 @@ func (t *tree) equalities(condition *analyze.Expr) (pairs [][2]*analyze.Expr) {
 			continue
 		}
 		a, b := e.Args[0].Uncast(), e.Args[1].Uncast()
-		if t.plainValue(a) && t.plainValue(b) && (t.comparable(a) || t.comparable(b)) {
+		if t.plainValue(a) && t.plainValue(b) && (t.comparable(a) || t.comparable(b)) && alike(a.Type(), b.Type()) {
 			pairs = append(pairs, [2]*analyze.Expr{a, b}, [2]*analyze.Expr{b, a})
 		}
 	}
 	return pairs
+}
+
+// alike reports whether two types are compared as they are. USING can imply a cast, which the server does not write out.
+// An empty type is that of an expression, whose casts it does.
+func alike(a, b string) bool {
+	among := func(types ...string) bool { return slices.Contains(types, a) && slices.Contains(types, b) }
+	return a == "" || b == "" || a == b || analyze.SameFamily(a, b) || among("date", "timestamp", "timestamptz")
 }
 
 func (t *tree) comparable(e *analyze.Expr) bool {

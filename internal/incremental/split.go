@@ -82,7 +82,10 @@ func linear(rel analyze.Rel) bool {
 
 // settle makes a stage of a node. It chooses a key among some columns, and stores the parts that the key does not reach.
 func (t *tree) settle(rel analyze.Rel, keys []*analyze.Column) *Stage {
-	stage := &Stage{rel: rel, clock: unstable(rel), tree: t}
+	stage := &Stage{rel: rel, tree: t}
+	if !t.steady {
+		stage.clock = unstable(rel)
+	}
 	if stage.clock != "" {
 		keys = nil
 	}

@@ -24,6 +24,8 @@ type state struct {
 	oneSpelling bool
 }
 
+var bigint = Type{Name: "int8", SQL: "bigint"}
+
 // countDistinct is the function of a state that counts distinct values with no store of them.
 const countDistinct = "count distinct"
 
@@ -67,7 +69,7 @@ func (t *tree) bySums(a *analyze.Aggregate) analyze.Rel {
 	for _, group := range a.Groups {
 		b.addGroup(group)
 	}
-	b.rows = b.state("count", nil, Type{Name: "int8"})
+	b.rows = b.state("count", nil, bigint)
 	b.storesDistinct = distinct && !b.canRecount(a)
 	var results []result
 	for _, call := range a.Calls {
@@ -171,7 +173,7 @@ func (b *sumsBuilder) addCall(call analyze.Item) result {
 		return result{}
 	}
 	argument, function := b.tree.arguments[call.Column], call.Expr.Name.Name
-	of, bigint := b.tree.typeOf(argument.Column), Type{Name: "int8"}
+	of := b.tree.typeOf(argument.Column)
 	value := func() *analyze.Column { return b.value(argument.Expr, of) }
 	count := func() *analyze.Column {
 		if !b.storesDistinct && b.origins.notNull(argument.Expr) {
@@ -194,7 +196,7 @@ func (b *sumsBuilder) addCall(call analyze.Item) result {
 		return result{"%s", []*analyze.Column{extreme}}
 	}
 	sumType := map[string]string{"int2": "int8", "int4": "int8", "int8": "numeric", "numeric": "numeric", "interval": "interval"}[of.Name]
-	values, sum := count(), b.state("sum", value(), Type{Name: sumType})
+	values, sum := count(), b.state("sum", value(), Type{Name: sumType, SQL: sumType})
 	b.stateOf(sum).count = values
 	if b.scaleVaries(call) {
 		scale := analyze.Apply(syntax.Function, "scale(%s)", argument.Expr)

@@ -23,6 +23,8 @@ type tree struct {
 	toOne map[*analyze.Expr]bool
 	// equated has the columns that a condition compares with others.
 	equated map[*analyze.Column]bool
+	// steady is set if all that is unstable in it is stamps that do not count.
+	steady bool
 }
 
 func newTree(q catalog.Query) (*tree, error) {
@@ -159,6 +161,37 @@ func walkExprs(rel analyze.Rel, visit func(*analyze.Expr)) {
 func unstable(rel analyze.Rel) (what string) {
 	walkExprs(rel, func(e *analyze.Expr) { what = cmp.Or(what, e.Unstable) })
 	return what
+}
+
+// onlyStamps reports whether nothing is unstable in a result but columns that are the time of the query.
+func onlyStamps(root analyze.Rel) bool {
+	stability := analyze.Stable(root)
+	for i, cause := range stability.Columns {
+		if cause != "" && !stability.Stamps[i] {
+			return false
+		}
+	}
+	return stability.Rows == ""
+}
+
+// readCopies has the scans of some tables read copies of them. A column that a copy lacks loses its type, so that it is never a key.
+func (t *tree) readCopies(copies map[sqltext.Name]*catalog.Table) {
+	for _, scan := range analyze.Scans(t.root) {
+		copied := copies[scan.Table.Name]
+		if copied == nil {
+			continue
+		}
+		table := *copied
+		table.Columns = slices.Clone(scan.Table.Columns)
+		for i, column := range scan.Output {
+			if own := copied.Column(column.Name); own != nil {
+				table.Columns[i].NotNull = own.NotNull
+			} else {
+				column.Type, t.types[column] = "", Type{}
+			}
+		}
+		scan.Table = &table
+	}
 }
 
 // opaque lists the tables that the functions of a tree read.

@@ -10,6 +10,7 @@ import (
 	"nightload/internal/pg"
 	"nightload/internal/plan"
 	"nightload/internal/private"
+	"nightload/internal/refresh"
 	"nightload/internal/source"
 )
 
@@ -18,6 +19,8 @@ type written struct {
 	fetched
 	write  *merge.Write
 	result merge.Result
+	// refreshed, if not nil, is how its rows were worked out.
+	refreshed *refresh.Result
 }
 
 // skip ends a step that has nothing to write. Its checks still run, and the statements after its SELECT may have been edited.
@@ -76,7 +79,7 @@ func (l tableLoad) commitAll(ctx context.Context, writes []written) ([]*etl.Stat
 		if others, err = l.settleOthers(ctx, w); err != nil {
 			return nil, err
 		}
-		if err := l.dropUnused(ctx, w.Target); err != nil {
+		if err := l.dropUnused(ctx, w); err != nil {
 			return nil, err
 		}
 	}
@@ -136,7 +139,7 @@ func (l tableLoad) settleOthers(ctx context.Context, w written) (changed []*etl.
 			if err := other.Delete(ctx, l.c); err != nil {
 				return nil, err
 			}
-			if err := l.Private.Keep(ctx, l.c, private.Owner{Project: other.Project, Step: other.Step, Params: other.Params}); err != nil {
+			if err := l.release(ctx, private.Owner{Project: other.Project, Step: other.Step, Params: other.Params}); err != nil {
 				return nil, err
 			}
 		case l.ranged(w.Target) && lostRows:
@@ -151,6 +154,14 @@ func (l tableLoad) settleOthers(ctx context.Context, w written) (changed []*etl.
 		return changed, l.c.Exec(ctx, "DELETE FROM etl.row_owner WHERE step = $1", state.Step)
 	}
 	return changed, nil
+}
+
+// release drops all that is kept for a state that has gone.
+func (l tableLoad) release(ctx context.Context, owner private.Owner) error {
+	if err := refresh.Forget(ctx, l.c, owner); err != nil {
+		return err
+	}
+	return l.Private.Keep(ctx, l.c, owner)
 }
 
 // logWrite puts a committed write in the step's log entry.

@@ -2,9 +2,11 @@ package loader
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"nightload/internal/analyze"
+	"nightload/internal/changelog"
 	"nightload/internal/etl"
 	"nightload/internal/pg"
 	"nightload/internal/project"
@@ -29,7 +31,9 @@ func (r *Run) Load(ctx context.Context, steps []*project.Step, part Part) error 
 		stopped: func(host, cause *project.Step) { p.skipChecks(ctx, host, cause) },
 	})
 	if ctx.Err() == nil { // otherwise the next run will
-		_ = r.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error { return r.Warehouse.DropWorkTables(ctx, c) })
+		_ = r.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error {
+			return errors.Join(r.Warehouse.DropWorkTables(ctx, c), changelog.Trim(ctx, c))
+		})
 	}
 	return err
 }

@@ -16,6 +16,7 @@ import (
 	"nightload/internal/plan"
 	"nightload/internal/private"
 	"nightload/internal/project"
+	"nightload/internal/refresh"
 	"nightload/internal/source"
 	"nightload/internal/sqltext"
 	"nightload/internal/staging"
@@ -34,9 +35,10 @@ type Planner struct {
 	// Private is the project's private tables at the time of Order.
 	Private private.Registry
 
-	settings  string
-	abandoned []string // tables whose file is gone
-	decorated []string // steps whose statements after the SELECT are on record
+	settings   string
+	abandoned  []string // tables whose file is gone
+	remembered []string // steps that have the state of an incremental refresh
+	decorated  []string // steps whose statements after the SELECT are on record
 
 	mu      sync.Mutex
 	objects catalog.Objects
@@ -123,7 +125,14 @@ func (p *Planner) claim(ctx context.Context, c *pg.Conn) (err error) {
 	if p.decorated, err = decoratedSteps(ctx, c, name); err != nil {
 		return err
 	}
+	if p.remembered, err = refresh.Remembered(ctx, c, name); err != nil {
+		return err
+	}
 	if p.Private, err = private.List(ctx, c, name); err != nil || p.Request.ReadOnly {
+		return err
+	}
+	gone := slices.DeleteFunc(slices.Clone(p.remembered), func(step string) bool { return p.Project.Step(step) != nil })
+	if err := refresh.ForgetSteps(ctx, c, name, gone); err != nil {
 		return err
 	}
 	return p.Private.Drop(ctx, c, func(t private.Table) bool { return p.Project.Step(t.Step) == nil })

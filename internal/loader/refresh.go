@@ -54,10 +54,18 @@ func (l tableLoad) refresh(ctx context.Context, own fetched) error {
 	l.task.Detail.Way, l.task.Detail.Why = string(decision.Way), decision.Why.String()
 	job := l.job(own)
 	job.Copies, job.By = copies, decision.By
+	refreshed, err := l.follow(ctx, t, decision, copies, changes)
+	if err != nil {
+		return err
+	}
+	if refreshed != nil {
+		job.By, job.Evaluated = nil, evaluated(refreshed)
+		l.logRefresh(refreshed)
+	}
 	if job.Kept, err = l.kept(ctx, t); err != nil {
 		return err
 	}
-	return l.write(ctx, own, job, writes)
+	return l.write(ctx, written{fetched: own, refreshed: refreshed}, job, writes)
 }
 
 func (l tableLoad) fetchCopies(ctx context.Context, t *Target) (inputs []fetched, err error) {
@@ -134,8 +142,12 @@ func (l tableLoad) kept(ctx context.Context, t *Target) (*merge.Kept, error) {
 }
 
 // dropUnused drops the private tables that a table's plan no longer has.
-func (l tableLoad) dropUnused(ctx context.Context, t *Target) error {
+func (l tableLoad) dropUnused(ctx context.Context, w written) error {
+	t := w.Target
 	names := []sqltext.Name{t.KeptSpec().Name}
+	if w.refreshed != nil {
+		names = append(names, w.refreshed.Tables()...)
+	}
 	for _, copied := range t.Copies {
 		names = append(names, copied.Plan.Target.Name)
 	}

@@ -48,7 +48,7 @@ func (l tableLoad) stream(ctx context.Context, t *Target) (done bool, err error)
 	f.batch, l.task.Detail.Way = &batch, string(plan.RowByRow)
 	logWindow(l.task, batch.Request, f.reading.Why)
 	logCounts(l.task, batch.Notes)
-	if err := l.finish(ctx, []written{{f, w, result}}); err != nil {
+	if err := l.finish(ctx, []written{{fetched: f, write: w, result: result}}); err != nil {
 		return false, err
 	}
 	extracting := l.Log.Task(shape.Step.Name)

@@ -56,7 +56,7 @@ func (l tableLoad) run(ctx context.Context) error {
 		return l.skip(ctx, own.idle, own.restamped()...)
 	}
 	l.task.Detail.Way = string(plan.RowByRow)
-	return l.write(ctx, own, l.job(own), nil)
+	return l.write(ctx, written{fetched: own}, l.job(own), nil)
 }
 
 // Inspect plans a step, and reads the change counters of what it depends on. If a mart's table had to be
@@ -121,17 +121,24 @@ func (l tableLoad) job(f fetched) merge.Job {
 }
 
 // write runs a job, and commits it with the states of the copies that have been written before it.
-func (l tableLoad) write(ctx context.Context, f fetched, job merge.Job, copies []written) error {
+func (l tableLoad) write(ctx context.Context, w written, job merge.Job, copies []written) (err error) {
 	if err := l.c.Begin(ctx); err != nil {
 		return err
 	}
-	w := merge.New(l.Warehouse, l.c, job)
-	defer w.Close(ctx)
-	result, err := w.Run(ctx)
-	if err != nil {
+	log := &recorder{c: l.c, target: w.Target, detail: &l.task.Detail}
+	job.Observe = log.begin
+	w.write = merge.New(l.Warehouse, l.c, job)
+	defer w.write.Close(ctx)
+	if w.result, err = w.write.Run(ctx); err != nil {
 		return err
 	}
-	return l.finish(ctx, append(copies, written{f, w, result}))
+	if err := log.finish(ctx); err != nil {
+		return err
+	}
+	if err := l.saveRefresh(ctx, w); err != nil {
+		return err
+	}
+	return l.finish(ctx, append(copies, w))
 }
 
 // ranged reports whether a range of one of a table's inputs is being loaded again.

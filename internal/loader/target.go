@@ -37,6 +37,7 @@ type Target struct {
 	Copies []*Target
 
 	counted bool
+	writes  int64 // how many statements had written it, if they are counted
 	// completeBy are, for a copy, the columns in which the rows of one of its reader's keys agree.
 	completeBy []string
 }
@@ -190,6 +191,7 @@ func (p *Planner) recall(ctx context.Context, c *pg.Conn, table *planned, owner 
 		return nil, table.Plan.Step.Errorf("%w", err)
 	}
 	t.Facts.Generation, t.Facts.Writes, t.counted = counter.Generation, counter.Writes, counter.Counted
+	t.writes = counter.Count
 	return t, nil
 }
 

@@ -1,9 +1,11 @@
 package merge
 
 import (
+	"cmp"
 	"context"
 
 	"nightload/internal/project"
+	"nightload/internal/source"
 	"nightload/internal/sqltext"
 )
 
@@ -40,6 +42,23 @@ func (c Changes) SQL(columns []string) string {
 		"diff": c.d.table, "rows": c.d.rows, "table": c.t.name(), "arriving": arriving, "leaving": leaving,
 		"at": sqltext.And(c.t.store.At("t"), c.d.within.Condition),
 	})
+}
+
+// Rewritten selects some columns of the old and new rows, then SignColumn. now is to be run before the write, and later, if it is
+// not empty, after it. Where the diff does not tell all, those are all the stored rows of the diff's identities, so some cancel out.
+// now is empty if the rows cannot be known.
+func (c Changes) Rewritten(ctx context.Context, columns []string) (now, later string, err error) {
+	t := c.t
+	list := func(alias string) string { return sqltext.Each(columns, alias+".%s, ", "") }
+	switch {
+	case c.Complete && source.Contains(t.Names(), columns):
+		return "SELECT " + list("c") + SignColumn + " FROM (" + c.SQL(t.Names()) + ") c", "", nil
+	case t.Identity == nil || t.Target.Triggers || t.RefersToItself():
+		return "", "", nil
+	}
+	keys, err := probeKeys(ctx, t, cmp.Or(c.d.table, c.d.rows), t.Identity)
+	rows := " AS " + SignColumn + " FROM " + t.name() + " t WHERE " + keys.has("t")
+	return "SELECT " + list("t") + "-1" + rows, "SELECT " + list("t") + "1" + rows, err
 }
 
 const changesPurpose = "old_and_new"

@@ -19,6 +19,8 @@ type view struct {
 	instead map[sqltext.Name]string
 	// only, if not nil, are the keys that the write is limited to.
 	only *keySet
+	// given, if not empty, is a table of just those rows of the file's result.
+	given string
 }
 
 // with is the view in which the file reads an item in place of one more table.
@@ -26,7 +28,7 @@ func (v view) with(table sqltext.Name, item string) view {
 	instead := map[sqltext.Name]string{}
 	maps.Copy(instead, v.instead)
 	instead[table] = item
-	return view{instead, v.only}
+	return view{instead: instead, only: v.only}
 }
 
 // of is what the file reads for an input.
@@ -39,6 +41,9 @@ func (v view) of(in *plan.Input) string {
 
 // fileSQL is the file's query. Its parameters were filled in when it was planned, so that cannot fail now.
 func (v view) fileSQL(p *plan.Table) string {
+	if v.given != "" {
+		return "TABLE " + v.given
+	}
 	q, _ := p.Step.QueryOver(p.Params, v.instead)
 	return q.Text
 }
@@ -50,7 +55,7 @@ func (v view) rowsSQL(p *plan.Table) string {
 		values[i] = p.Value(column) + " AS " + sqltext.Ident(column.Name)
 	}
 	sql := "SELECT " + strings.Join(values, ", ") + " FROM (" + v.fileSQL(p) + "\n) f"
-	if v.only != nil {
+	if v.only != nil && v.given == "" {
 		sql += " WHERE " + v.only.hasValues(func(name string) string { return "f." + sqltext.Ident(name) + "::" + p.KeyType(name) })
 	}
 	return sql
@@ -75,6 +80,9 @@ func evaluate(ctx context.Context, t target, job *Job) (evaluated, error) {
 	}
 	if e.view, e.repeatedKeys, err = chooseVersions(ctx, t, job, e.view); err != nil {
 		return e, err
+	}
+	if job.Evaluated != nil {
+		e.given, e.read = job.Evaluated.Rows, job.Evaluated.Count
 	}
 	if err := refuseRounding(ctx, t, e.view); err != nil {
 		return e, err
@@ -108,6 +116,9 @@ func isDistinct(p *plan.Table, repeatedKeys bool) bool {
 // staysQuery reports whether the result need not be stored, as the file only maps its staging table's rows. A query that reads other
 // tables must not be left to run while the table is locked: on a second session it could wait for the first, unseen by the server.
 func staysQuery(t target, v view) bool {
+	if v.given != "" {
+		return t.Exact && t.Identity == nil
+	}
 	return t.Exact && t.Single && t.store.Traits().Local && len(t.Depends.Tables) == 1 && t.Unstable == "" && len(v.instead) == 0
 }
 

@@ -58,6 +58,13 @@ func inputs(ctx context.Context, t target, job *Job) (view, error) {
 		}
 		v.only, t.detail.Refresh = &only, fmt.Sprint(count, " keys")
 	}
+	if given := job.Evaluated; given != nil && given.Keys != "" {
+		only, err := probeKeys(ctx, t, given.Keys, []string{given.By})
+		if err != nil {
+			return v, err
+		}
+		v.only = &only
+	}
 	return v.overCopies(job.Copies), nil
 }
 

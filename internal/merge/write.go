@@ -30,6 +30,8 @@ type Job struct {
 	Copies []Copy
 	// By, if not empty, limits the write to the rows that agree in these key columns with a changed row of a copy.
 	By []string
+	// Evaluated, if not nil, is the file's result, so that the write need not evaluate it.
+	Evaluated *Evaluated
 	// Kept is the private table of the keys that stay although the source has deleted their rows, if there is one.
 	Kept *Kept
 	// Unsettled are the tables whose postponed rows the file must not see.
@@ -55,6 +57,16 @@ type Job struct {
 	Detail  *etl.Detail
 	// Progress is told of rows as they are written.
 	Progress func(rows int64)
+}
+
+// Evaluated is a file's result, or a part of it, in a temporary table of the write's session.
+type Evaluated struct {
+	// Unchanged is set if there is nothing to write.
+	Unchanged bool
+	Rows      string
+	Count     int64
+	// Keys, if not empty, is a relation with one column, By. Rows then stands only for the stored rows with those values in it.
+	Keys, By string
 }
 
 // Delta is the rows of the input that drives a table, which may be all of them.
@@ -123,7 +135,8 @@ type Write struct {
 // New starts a write in c's open transaction.
 func New(w *storage.Warehouse, c *pg.Conn, job Job) *Write {
 	// The loader's own tables can be joined only to rows on this server.
-	joinsState := job.Owners != nil || job.Kept != nil || len(job.Copies) > 0 || job.Plan.Step.Lookups == project.AsLoaded
+	joinsState := job.Owners != nil || job.Kept != nil || len(job.Copies) > 0 || job.Evaluated != nil ||
+		job.Plan.Step.Lookups == project.AsLoaded
 	return &Write{job, target{
 		Table: job.Plan, store: job.Store, warehouse: w, work: w.NewWork(c, job.Plan.Step.Name), detail: job.Detail,
 		gathered: joinsState && !job.Store.Traits().Local,
@@ -144,6 +157,9 @@ func (w *Write) Run(ctx context.Context) (Result, error) {
 
 func (w *Write) run(ctx context.Context) (Result, error) {
 	t, job := w.target, &w.job
+	if job.Evaluated != nil && job.Evaluated.Unchanged {
+		return Result{HasRows: job.Filled}, nil
+	}
 	if err := w.prepare(ctx); err != nil {
 		return Result{}, err
 	}
@@ -198,7 +214,8 @@ func (w *Write) prepare(ctx context.Context) error {
 
 // mayCopy reports whether the rows go in by COPY if there are many.
 func (w *Write) mayCopy() bool {
-	return w.Step.Layer == project.DWH && w.store.Traits().SecondSession && !w.job.OneSession && len(w.job.Copies) == 0
+	ownSession := w.job.OneSession || len(w.job.Copies) > 0 || w.job.Evaluated != nil
+	return w.Step.Layer == project.DWH && w.store.Traits().SecondSession && !ownSession
 }
 
 // staged is the number of rows in the delta, or else in all the staging tables.

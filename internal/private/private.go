@@ -96,13 +96,23 @@ func Ensure(ctx context.Context, c *pg.Conn, o Owner, spec Spec) (table *catalog
 		if err := c.Exec(ctx, sql); err != nil {
 			return err
 		}
-		return c.Exec(ctx, "INSERT INTO etl.private_table VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING", spec.Name.Name, o.Project, o.Step, o.Params)
+		return Register(ctx, c, o, spec.Name)
 	})
 	if err != nil {
 		return nil, false, err
 	}
 	table, err = catalog.LoadTable(ctx, c, spec.Name)
 	return table, created, err
+}
+
+// Register records tables as an owner's.
+func Register(ctx context.Context, c *pg.Conn, o Owner, tables ...sqltext.Name) error {
+	var names []string
+	for _, table := range tables {
+		names = append(names, table.Name)
+	}
+	return c.Exec(ctx, "INSERT INTO etl.private_table SELECT unnest($1::text[]), $2, $3, $4 ON CONFLICT DO NOTHING",
+		names, o.Project, o.Step, o.Params)
 }
 
 func (s Spec) createSQL() string {

@@ -26,8 +26,8 @@ const statisticsSQL = `
 		'Indexed', (SELECT json_agg(DISTINCT attname) FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0]
 			WHERE indrelid = $1 AND indisvalid AND indpred IS NULL))`
 
-// Learn asks the server for the facts that a query's plan needs. It changes nothing.
-func Learn(ctx context.Context, c *pg.Conn, q catalog.Query, questions []string) (facts incremental.Facts, err error) {
+// learn asks the server for the facts that a query's plan needs. It changes nothing.
+func learn(ctx context.Context, c *pg.Conn, questions []string, tables []*catalog.Table) (facts incremental.Facts, err error) {
 	script := c.LocalDDL()
 	var views []string
 	for i, question := range questions {
@@ -45,10 +45,7 @@ func Learn(ctx context.Context, c *pg.Conn, q catalog.Query, questions []string)
 		return facts, err
 	}
 	facts.Tables = map[string]incremental.Statistics{}
-	for _, t := range q.Tables {
-		if t == nil || t.Kind == catalog.View {
-			continue
-		}
+	for _, t := range tables {
 		statistics, err := pg.Value[incremental.Statistics](ctx, c, statisticsSQL, t.OID, max(t.Rows, 0), t.Name.Schema, t.Name.Name)
 		if err != nil {
 			return facts, err

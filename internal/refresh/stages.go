@@ -4,26 +4,32 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"nightload/internal/incremental"
 	"nightload/internal/pg"
 	"nightload/internal/sqltext"
+	"nightload/internal/storage"
 )
 
-// planner suits statements that touch few rows of large tables. work_mem lets the keys be hashed.
-const planner = `SET LOCAL random_page_cost = 1.1; SET LOCAL default_statistics_target = 1;
-	SELECT set_config('work_mem', '64MB', true) WHERE pg_size_bytes(current_setting('work_mem')) < 64 << 20`
+// roomToHash lets keys and groups be hashed in memory.
+const roomToHash = "SELECT set_config('work_mem', '64MB', true) WHERE pg_size_bytes(current_setting('work_mem')) < 64 << 20; "
+
+var scratchTables atomic.Int64
+
+// scratchName is a new name for a temporary table.
+func scratchName() string { return fmt.Sprint("pg_temp.nightload_refresh_", scratchTables.Add(1)) }
 
 // maxKeys is the most keys that are sure to fit in a hash table.
 const maxKeys = 300_000
 
-// Fill makes a plan's private tables.
-func Fill(ctx context.Context, c *pg.Conn, p *incremental.Plan) error {
+// fill makes a plan's private tables.
+func fill(ctx context.Context, c *pg.Conn, p *incremental.Plan) error {
 	for _, store := range p.Stores {
 		table := store.Table.SQL()
 		statements := append([]string{"DROP TABLE IF EXISTS " + table, store.Fill()}, p.StoreIndexes(store)...)
 		statements = append(statements, "SET LOCAL default_statistics_target = 10", "ANALYZE "+table, "RESET default_statistics_target")
-		if err := c.Exec(ctx, strings.Join(statements, ";\n")); err != nil {
+		if err := c.Exec(ctx, roomToHash+strings.Join(statements, ";\n")); err != nil {
 			return err
 		}
 	}
@@ -34,25 +40,43 @@ func Fill(ctx context.Context, c *pg.Conn, p *incremental.Plan) error {
 type Outcome struct {
 	// Unchanged is set if none can.
 	Unchanged bool
-	// Keys has their keys, Count of them. It is nil if any can.
-	Keys  *incremental.Keys
-	Count int64
-	// Why, if not nil, says why most of the inputs' rows have to be read.
-	Why *incremental.Reason
+	// Keys has their keys, Touched of them. It is nil if any can.
+	Keys    *incremental.Keys
+	Touched int64
+	// Obstacle, if not nil, says why most of the inputs' rows have to be read.
+	Obstacle *incremental.Reason
 }
 
-// Follow brings a plan's private tables up to date, in c's transaction. changes may have rows that cancel each other, and more columns.
-func Follow(ctx context.Context, c *pg.Conn, p *incremental.Plan, changes incremental.Changes) (Outcome, error) {
-	f := &follower{conn: c, prefix: "pg_temp.nightload_" + sqltext.Digest(p.Result.Rows(nil), p.Name.String())[:8], changes: incremental.Changes{}}
-	if err := c.Exec(ctx, planner); err != nil {
-		return Outcome{}, err
+// follower takes changes from stage to stage, in its connection's transaction.
+type follower struct {
+	conn    *pg.Conn
+	plan    *incremental.Plan
+	changes incremental.Changes
+	// rows counts the old and new rows of each input.
+	rows map[sqltext.Name]int64
+	why  *incremental.Reason
+}
+
+func newFollower(c *pg.Conn, p *incremental.Plan) *follower {
+	return &follower{conn: c, plan: p, changes: incremental.Changes{}, rows: map[sqltext.Name]int64{}}
+}
+
+// take takes in the changes of the inputs. They may have rows that cancel each other, and more columns.
+func (f *follower) take(ctx context.Context, changes incremental.Changes) (err error) {
+	if err := f.conn.Exec(ctx, storage.Probing+roomToHash); err != nil {
+		return err
 	}
-	for _, in := range p.Inputs {
-		if err := f.note(ctx, in.Table, changes[in.Table], in.Columns); err != nil {
-			return Outcome{}, err
+	for _, in := range f.plan.Inputs {
+		if f.rows[in.Table], err = f.note(ctx, in.Table, changes[in.Table], in.Columns); err != nil {
+			return err
 		}
 	}
-	for _, store := range p.Stores {
+	return nil
+}
+
+// propagate brings the private tables up to date.
+func (f *follower) propagate(ctx context.Context) (Outcome, error) {
+	for _, store := range f.plan.Stores {
 		if !store.Affected(f.changes) {
 			continue
 		}
@@ -60,36 +84,24 @@ func Follow(ctx context.Context, c *pg.Conn, p *incremental.Plan, changes increm
 		if err != nil {
 			return Outcome{}, err
 		}
-		if err := f.note(ctx, store.Table, change, store.Read); err != nil {
+		if _, err := f.note(ctx, store.Table, change, store.Read); err != nil {
 			return Outcome{}, err
 		}
 	}
-	if !p.Result.Affected(f.changes) {
-		return Outcome{Unchanged: true}, nil
+	if !f.plan.Result.Affected(f.changes) {
+		return Outcome{Unchanged: true, Obstacle: f.why}, nil
 	}
-	return f.touched(ctx, p.Result)
+	return f.touched(ctx, f.plan.Result)
 }
 
-// follower takes changes from stage to stage.
-type follower struct {
-	conn    *pg.Conn
-	prefix  string
-	tables  int
-	changes incremental.Changes
-	why     *incremental.Reason
-}
-
-func (f *follower) newName() string {
-	f.tables++
-	return fmt.Sprint(f.prefix, "_", f.tables)
-}
+const scratchSQL = `CREATE TEMP TABLE {table} ON COMMIT DROP AS {query};
+	SET LOCAL default_statistics_target = 1; ANALYZE {table}; RESET default_statistics_target; `
 
 // table stores a query's rows until the commit, with statistics. It also returns how many rows a second query gives, in which
 // {table} is that table.
 func (f *follower) table(ctx context.Context, query, then string) (name string, rows, more int64, err error) {
-	name = f.newName()
-	tags, err := f.conn.Script(ctx, sqltext.Fill("CREATE TEMP TABLE {table} ON COMMIT DROP AS {query}; ANALYZE {table}; "+then,
-		sqltext.Parts{"table": name, "query": query}))
+	name = scratchName()
+	tags, err := f.conn.Script(ctx, sqltext.Fill(scratchSQL+then, sqltext.Parts{"table": name, "query": query}))
 	if err != nil {
 		return "", 0, 0, err
 	}
@@ -97,20 +109,20 @@ func (f *follower) table(ctx context.Context, query, then string) (name string, 
 }
 
 // note records a table's change, if anything is left of it in some columns.
-func (f *follower) note(ctx context.Context, table sqltext.Name, change string, columns []incremental.Column) error {
+func (f *follower) note(ctx context.Context, table sqltext.Name, change string, columns []incremental.Column) (int64, error) {
 	if change == "" {
-		return nil
+		return 0, nil
 	}
 	net, rows, _, err := f.table(ctx, incremental.Net(change, columns), "")
 	if rows > 0 {
 		f.changes[table] = net
 	}
-	return err
+	return rows, err
 }
 
 func (f *follower) keys(ctx context.Context, query string) (Outcome, error) {
 	name, rows, nulls, err := f.table(ctx, query, "SELECT FROM {table} WHERE key IS NULL")
-	o := Outcome{Unchanged: rows == 0, Count: rows, Why: f.why}
+	o := Outcome{Unchanged: rows == 0, Touched: rows, Obstacle: f.why}
 	if rows <= maxKeys {
 		o.Keys = &incremental.Keys{Table: name, HasNull: nulls > 0}
 	}
@@ -126,12 +138,12 @@ func (f *follower) touched(ctx context.Context, s *incremental.Stage) (Outcome, 
 	if f.why == nil && s.ReadsMost() {
 		f.why = why
 	}
-	return Outcome{Why: f.why}, nil
+	return Outcome{Obstacle: f.why}, nil
 }
 
 // update brings a store up to date, and returns a table of its old and new rows, or nothing.
 func (f *follower) update(ctx context.Context, s *incremental.Stage) (change string, err error) {
-	change = f.newName()
+	change = scratchName()
 	if s.Summed() {
 		return change, f.add(ctx, s, change)
 	}

@@ -103,7 +103,7 @@ func (w *world) start(large bool) {
 	must(w.t, err)
 	questions, err := incremental.Questions(q)
 	must(w.t, err)
-	facts, err := Learn(ctx, w.conn, q, questions)
+	facts, err := learn(ctx, w.conn, questions, nil)
 	must(w.t, err)
 	for _, table := range q.Tables {
 		statistics := incremental.Statistics{Rows: float64(sizes[table.Name.Name]), Distinct: map[string]float64{}}
@@ -117,10 +117,11 @@ func (w *world) start(large bool) {
 	}
 	fields, err := catalog.Fields(ctx, w.conn, w.sql)
 	must(w.t, err)
-	w.plan, err = incremental.Build(q, facts, incremental.Options{Prefix: sqltext.Name{Schema: "public", Name: "store"}, Keys: catalog.FieldNames(fields)})
+	name := func(n int) sqltext.Name { return sqltext.Name{Schema: "public", Name: fmt.Sprint("part", n)} }
+	w.plan, err = incremental.Build(q, facts, incremental.Options{Table: name, Keys: catalog.FieldNames(fields)})
 	must(w.t, err)
 	w.exec("BEGIN")
-	w.check(Fill(ctx, w.conn, w.plan))
+	w.check(fill(ctx, w.conn, w.plan))
 	w.exec("DROP TABLE IF EXISTS mart; CREATE TABLE mart AS " + w.plan.Select(nil) + "; COMMIT")
 	w.compare("the first load")
 }
@@ -158,7 +159,9 @@ func (w *world) night(night int) *incremental.Reason {
 			changes[in.Table] = w.change(in.Table.Name)
 		}
 	}
-	o, err := Follow(w.t.Context(), w.conn, w.plan, changes)
+	f := newFollower(w.conn, w.plan)
+	w.check(f.take(w.t.Context(), changes))
+	o, err := f.propagate(w.t.Context())
 	w.check(err)
 	if !o.Unchanged {
 		scope := "true"
@@ -169,7 +172,7 @@ func (w *world) night(night int) *incremental.Reason {
 	}
 	w.exec("COMMIT")
 	w.compare(fmt.Sprint("night ", night))
-	return o.Why
+	return o.Obstacle
 }
 
 func (w *world) check(err error) {

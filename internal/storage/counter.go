@@ -17,6 +17,8 @@ type Counter struct {
 	Writes string
 	// Counted is set when a trigger counts the writes. Statistics counters would not do: they lag.
 	Counted bool
+	// Count is then the number of statements that have written it.
+	Count int64
 }
 
 // CounterOptions say how far ReadCounter may go for a table that has no trigger.
@@ -87,6 +89,7 @@ func sumUp(members []member) family {
 			f.self = m
 		}
 		f.countable = f.countable && m.Countable
+		f.Count += m.Writes
 		truncations += m.Truncations
 		_, _ = fmt.Fprintln(&writes, m.OID, m.Trigger, m.Columns, m.Writes)
 	}
@@ -139,4 +142,9 @@ func (f family) hashed(ctx context.Context, c *pg.Conn, table sqltext.Name, row 
 		sqltext.Parts{"row": row, "table": table.SQL()}))
 	f.Writes += sum
 	return f.Counter, err
+}
+
+// OwnWrites goes up with each write that this transaction makes to a table with a counter.
+func OwnWrites(ctx context.Context, c *pg.Conn) (int64, error) {
+	return pg.Value[int64](ctx, c, "SELECT pg_stat_get_xact_tuples_inserted('etl.table_change'::regclass)")
 }

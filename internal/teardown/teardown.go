@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 
+	"nightload/internal/changelog"
 	"nightload/internal/migrate"
 	"nightload/internal/pg"
 	"nightload/internal/private"
+	"nightload/internal/refresh"
 	"nightload/internal/storage"
 )
 
@@ -38,6 +40,16 @@ func drop(ctx context.Context, c *pg.Conn, kind string, names ...string) error {
 
 func dropPrivate(ctx context.Context, c *pg.Conn, project string) error {
 	tables, err := private.List(ctx, c, project)
+	if err != nil {
+		return err
+	}
+	steps, err := refresh.Remembered(ctx, c, project)
+	if err == nil {
+		err = refresh.ForgetSteps(ctx, c, project, steps)
+	}
+	if err == nil {
+		err = changelog.Trim(ctx, c)
+	}
 	if err != nil {
 		return err
 	}

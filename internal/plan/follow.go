@@ -1,0 +1,90 @@
+package plan
+
+import (
+	"slices"
+
+	"nightload/internal/analyze"
+	"nightload/internal/project"
+)
+
+// Why changes are not followed this time.
+const (
+	NotLogged     Cause = "%s changed by hand, by a script or in a large load, so its changes were not kept"
+	Unfollowable  Cause = "%s " // in the words of package incremental
+	NotFilled     Cause = "its private tables had to be filled"
+	Replanned     Cause = "its inputs have other sizes, types or keys than it was planned for"
+	SlowerBefore  Cause = "that was faster for such changes before"
+	WrittenDuring Cause = "%s was written during the refresh"
+	Failed        Cause = "the incremental refresh failed: %s"
+)
+
+// Unfollowed says why a table that is not loaded row by row cannot follow the changes of all its inputs.
+func (t *Table) Unfollowed() Reason {
+	switch {
+	case t.Tree == nil:
+		return Reason{NotUnderstood, t.Unknown}
+	case t.Step.Lookups == project.AsLoaded:
+		return Reason{Unfollowable, `@lookups = "as_loaded"`}
+	case t.Step.OnEdit == project.Keep:
+		return Reason{Unfollowable, `@on_edit = "keep"`}
+	case t.Versions != nil:
+		return Reason{Unfollowable, "the file chooses among the versions of a row"}
+	}
+	return Reason{}
+}
+
+// FollowsByCopies reports whether the changed rows of the table's copies show by themselves which keys to evaluate again.
+func (t *Table) FollowsByCopies() bool {
+	return len(t.Inputs) > 0 && len(t.Depends.Tables) == len(t.Inputs) && len(t.KeyedBy(t.Inputs)) > 0
+}
+
+// RefreshKeys lists the columns by which a write can be limited to some rows: stored rows that differ in one of
+// them have nothing to do with each other, and it has the values that the file gives.
+func (t *Table) RefreshKeys() (names []string) {
+	for _, c := range t.Columns {
+		inKey := slices.Contains(t.Key, c.Name) || t.Mirrors() && t.Mode != project.History
+		inIdentity := t.Identity == nil || slices.Contains(t.Identity, c.Name)
+		if c.Field == nil || c.Stamp || c.Loose || !inKey || !inIdentity {
+			continue
+		}
+		if sameType(*c.Field, c.Column) || c.Modifier < 0 && analyze.SameFamily(builtinTypes[c.Field.TypeOID], c.TypeName) {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
+// Timings are how long a step's refreshes have taken, in seconds.
+type Timings struct {
+	Full float64
+	// Incremental is the last one's, in which a Share of the inputs had changed.
+	Incremental, Share float64
+}
+
+const (
+	// quick is the time below which a full refresh is too short to judge by.
+	quick = 0.25
+	// fewChanges is how many old and new rows are always followed where that is so.
+	fewChanges = 10_000
+	// largeShare is the sum of the changed shares of the inputs from which reading them in full is expected to be faster.
+	largeShare = 0.15
+)
+
+// TooCostly says why a full refresh is expected to be faster than following some old and new rows, which are a share of the inputs.
+func (t Timings) TooCostly(rows int64, share float64) Reason {
+	comparable := t.Share > 0 && share < 3*t.Share
+	switch {
+	case t.Full < quick && rows <= fewChanges:
+		return Reason{}
+	case comparable && t.Incremental*share/t.Share > t.Full:
+		return Reason{Cause: SlowerBefore}
+	case !comparable && share > largeShare:
+		return Reason{Cause: ManyChanges}
+	}
+	return Reason{}
+}
+
+// WorthLogging reports whether a write of so many old and new rows, to a table that has some rows, could be worth following.
+func WorthLogging(rows int64, stored float64) bool {
+	return float64(rows) <= max(5*fewChanges, stored/10)
+}

@@ -1,0 +1,103 @@
+package refresh
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+
+	"nightload/internal/catalog"
+	"nightload/internal/incremental"
+	"nightload/internal/pg"
+	"nightload/internal/plan"
+	"nightload/internal/private"
+	"nightload/internal/sqltext"
+)
+
+// Query is a step's SELECT, and what its result is for.
+type Query struct {
+	Owner   private.Owner
+	Catalog catalog.Query
+	// Keys are the result columns by which it can be refreshed.
+	Keys []string
+	// Copies has the private copy to read in place of a staging table.
+	Copies map[sqltext.Name]*catalog.Table
+	// Unstable names something in it that can change while no input does. A column that only stamps a row with the time does not count.
+	Unstable string
+}
+
+// tables lists what the query really reads.
+func (q Query) tables() (tables []*catalog.Table) {
+	for _, t := range q.Catalog.Tables {
+		switch {
+		case t == nil || t.Kind == catalog.View:
+		case q.Copies[t.Name] != nil:
+			tables = append(tables, q.Copies[t.Name])
+		default:
+			tables = append(tables, t)
+		}
+	}
+	return tables
+}
+
+// rows estimates the size of one of those.
+func (q Query) rows(name sqltext.Name) float64 {
+	for _, t := range q.tables() {
+		if t.Name == name {
+			return max(t.Rows, 0)
+		}
+	}
+	return 0
+}
+
+// Planned is a query's plan, or why it has none.
+type Planned struct {
+	*incremental.Plan
+	Facts incremental.Facts
+	Why   plan.Reason
+}
+
+// Plan plans a query for its inputs as they are now. It changes nothing.
+func (q Query) Plan(ctx context.Context, c *pg.Conn) (Planned, error) {
+	questions, unknown := incremental.Questions(q.Catalog)
+	if unknown != nil {
+		return Planned{Why: plan.Reason{Cause: plan.NotUnderstood, Subject: unknown.Error()}}, nil
+	}
+	facts, err := learn(ctx, c, questions, q.tables())
+	if message := refusal(err); message != "" {
+		return Planned{Why: plan.Reason{Cause: plan.NotUnderstood, Subject: "something that cannot be taken apart: " + message}}, nil
+	}
+	if err != nil {
+		return Planned{}, err
+	}
+	return q.planWith(facts), nil
+}
+
+func (q Query) planWith(facts incremental.Facts) Planned {
+	p, unknown := incremental.Build(q.Catalog, facts, incremental.Options{
+		Table: func(n int) sqltext.Name { return q.Owner.Name("part", strconv.Itoa(n)) },
+		Keys:  q.Keys, Copies: q.Copies, IgnoreStamps: q.Unstable == "",
+	})
+	switch {
+	case unknown != nil:
+		return Planned{Why: plan.Reason{Cause: plan.NotUnderstood, Subject: unknown.Error()}}
+	case q.Unstable != "" && (!p.Unstable() || len(p.Stores) == 0):
+		return Planned{Why: plan.Reason{Cause: plan.UsesUnstable, Subject: q.Unstable}}
+	}
+	return Planned{Plan: p, Facts: facts}
+}
+
+// refusal is the message of an error that the server has with a statement or its rows, and that the file's own SQL may not have.
+// It is empty for other errors, such as a lost connection, a lock that is not free, or a full disk.
+func refusal(err error) string {
+	server, ok := errors.AsType[*pg.Error](err)
+	if !ok || pg.Transient(err) {
+		return ""
+	}
+	for _, class := range []string{"53", "55P03", "57", "58"} {
+		if strings.HasPrefix(server.Code, class) {
+			return ""
+		}
+	}
+	return server.Message
+}
