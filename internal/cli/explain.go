@@ -51,7 +51,7 @@ func printExplanation(e *inspect.Explanation) {
 	for _, s := range e.Steps {
 		fmt.Printf("\n%s\n", plain(s.Step+": "+s.Why))
 		for _, line := range [][2]string{{"after", strings.Join(s.After, ", ")}, {"state", s.State}, {"way", s.Way}, {"window", s.Window},
-			{"key", strings.Join(s.Key, ", ")}, {"write", s.Write}, {"indexes", s.Indexes}} {
+			{"key", strings.Join(s.Key, ", ")}, {"write", s.Write}, {"indexes", s.Indexes}, {"missing", strings.Join(s.Missing, ", ")}} {
 			if line[1] != "" {
 				fmt.Printf("  %-8s %s\n", line[0], plain(line[1]))
 			}

@@ -40,7 +40,10 @@ func (a *app) statusCommand() *cobra.Command {
 func printStatus(standing *status.Project) {
 	var rows [][]string
 	for _, t := range standing.Tables {
-		size, usual := "-", "-"
+		size, kept, usual := "-", "-", "-"
+		if t.PrivateBytes > 0 {
+			kept = human.Bytes(t.PrivateBytes)
+		}
 		if t.Rows != nil {
 			size = human.Count(*t.Rows)
 			if !t.RowsExact {
@@ -54,9 +57,9 @@ func printStatus(standing *status.Project) {
 		if t.Slow {
 			state += " (" + human.Seconds(t.Seconds) + ")"
 		}
-		rows = append(rows, []string{t.Step, state, moment(t.LastSuccess), size, usual, cmp.Or(t.Watermark, "-")})
+		rows = append(rows, []string{t.Step, state, moment(t.LastSuccess), size, kept, usual, cmp.Or(t.Watermark, "-")})
 	}
-	printTable([]string{"TABLE", "STATE", "LAST SUCCESS", ">ROWS", ">USUAL", "WATERMARK"}, rows)
+	printTable([]string{"TABLE", "STATE", "LAST SUCCESS", ">ROWS", ">PRIVATE", ">USUAL", "WATERMARK"}, rows)
 	if len(standing.Jobs) == 0 {
 		return
 	}

@@ -19,7 +19,7 @@ import (
 var migrations embed.FS
 
 // version is the number of the last file in migrations/.
-const version = 3
+const version = 4
 
 // Version is the etl schema's version: 0 when there is none. A newer one than
 // this program knows is an error.

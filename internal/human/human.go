@@ -29,3 +29,14 @@ func Seconds(s float64) string {
 
 // Time is a moment to the second, in its own zone.
 func Time(t time.Time) string { return t.Format("2006-01-02 15:04:05 MST") }
+
+// Bytes spells a size in the units that PostgreSQL does.
+func Bytes(n int64) string {
+	for _, unit := range []string{"kB", "MB"} {
+		n = (n + 512) / 1024
+		if n < 10_000 {
+			return fmt.Sprint(n, " ", unit)
+		}
+	}
+	return fmt.Sprint((n+512)/1024, " GB")
+}

@@ -141,10 +141,11 @@ func (p *Plan) Signature() string {
 	for _, in := range p.Inputs {
 		all[in.Table] = "change"
 	}
-	parts := []string{fmt.Sprint(p.Inputs), p.Key()}
+	parts := []string{fmt.Sprint(p.Inputs, p.KeyIndex() != nil), p.Key()}
 	for _, stage := range p.stages() {
 		all[stage.Table] = "change"
 		parts = append(parts, stage.Table.String(), stage.Rows(nil))
+		parts = append(parts, p.StoreIndexes(stage)...)
 		if stage.sums != nil {
 			parts = append(parts, stage.Add(all, ""))
 		}

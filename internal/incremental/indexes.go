@@ -20,14 +20,18 @@ func (i Index) SQL() string {
 	return "CREATE INDEX ON " + i.Table.SQL() + map[bool]string{true: " USING hash"}[i.Hash] + " (" + sqltext.Ident(i.Column) + ")"
 }
 
-// KeyIndex is the index that the result's table needs. The plan must have a Key.
-func (p *Plan) KeyIndex(table sqltext.Name) Index {
-	return Index{table, p.Key(), p.Result.tree.typeOf(p.Result.key).long()}
+// KeyIndex is the index that the result's table needs, or nil. Its Table is empty.
+func (p *Plan) KeyIndex() *Index {
+	s := p.Result
+	if s.key == nil || !s.tree.worthIndex(store(s), s.key) {
+		return nil
+	}
+	return &Index{Column: p.Key(), Hash: s.tree.typeOf(s.key).long()}
 }
 
 // StoreIndexes creates the indexes of a store.
 func (p *Plan) StoreIndexes(s *Stage) (statements []string) {
-	if s.sums != nil && s.groupHash("") != "" {
+	if s.sums != nil && s.groupHash("") != "" && s.tree.rowsRead(s.tree.root) >= smallTable {
 		statements = append(statements, "CREATE INDEX ON "+s.Table.SQL()+" ("+s.groupHash("")+")")
 	}
 	for _, index := range p.Indexes {
@@ -84,8 +88,11 @@ const fewValues = 50
 func (t *tree) worthIndex(leaf analyze.Rel, column *analyze.Column) bool {
 	of := t.typeOf(column)
 	scan, isInput := leaf.(*analyze.Scan)
-	if !isInput || !of.comparable() {
-		return of.comparable()
+	if !of.comparable() {
+		return false
+	}
+	if !isInput {
+		return t.rowsRead(t.root) >= smallTable && t.distinct(leaf, column) >= fewValues
 	}
 	statistics := t.statistics[scan.Table.Name.String()]
 	if statistics.Rows == 0 || statistics.Distinct[column.Name] == 0 {

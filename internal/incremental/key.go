@@ -113,15 +113,26 @@ func (t *tree) valuesOf(leaf analyze.Rel, e *analyze.Expr) float64 {
 func (t *tree) distinct(leaf analyze.Rel, column *analyze.Column) float64 {
 	scan, ok := leaf.(*analyze.Scan)
 	if !ok {
-		below, e := t.originsIn(leaf.(*stored).stage.rel).of(analyze.Ref(column))
-		if below == nil {
-			return 1
-		}
-		return t.valuesIn(below, e)
+		return t.distinctBelow(leaf.(*stored).stage.rel, column)
 	}
 	statistics := t.statistics[scan.Table.Name.String()]
 	if slices.ContainsFunc(scan.Table.Keys(), func(key []string) bool { return slices.Equal(key, []string{column.Name}) }) {
 		return max(statistics.Rows, unknownValues) + 1
 	}
 	return cmp.Or(statistics.Distinct[column.Name], unknownValues)
+}
+
+// distinctBelow estimates how many values a column of a node has, from the leaves that it comes from.
+func (t *tree) distinctBelow(rel analyze.Rel, column *analyze.Column) float64 {
+	o := t.originsIn(rel)
+	if leaf, e := o.of(analyze.Ref(column)); leaf != nil {
+		return t.valuesIn(leaf, e)
+	}
+	values := 1.0
+	for leaf, to := range routeWith(o, rel, column).of { // as through a union
+		if to.via == nil {
+			values = max(values, t.valuesIn(leaf, to.expr))
+		}
+	}
+	return values
 }

@@ -63,6 +63,9 @@ func (t trial) check(ctx context.Context, s *project.Step) error {
 	if err := merge.CheckInsert(ctx, t.c, target.Plan); err != nil {
 		return err
 	}
+	if err := t.checkChanges(ctx, target); err != nil {
+		return err
+	}
 	return t.checkStatements(ctx, s)
 }
 

@@ -19,12 +19,17 @@ func Draft(ctx context.Context, l *loader.Loader, req *loader.Request) (*scaffol
 	m := &scaffold.Migration{}
 	faults, err := try(ctx, l, req, func(t trial) error {
 		needed, _ := t.Graph.Select([]string{"+dwh.*"})
-		return t.each(ctx, needed, func(s *project.Step) error {
+		err := t.each(ctx, needed, func(s *project.Step) error {
 			if s.Layer != project.DWH {
 				return nil
 			}
 			return t.draft(ctx, m, s)
 		})
+		if err == nil {
+			t.ForgetCatalog()
+			t.draftIndexes(ctx, m)
+		}
+		return err
 	})
 	return m, errors.Join(faults, err)
 }

@@ -36,6 +36,8 @@ type StepPlan struct {
 	Key     []string `json:"key,omitempty"`
 	Write   string   `json:"write,omitempty"`
 	Indexes string   `json:"indexes,omitempty"`
+	// Missing are the indexes that would speed up its refresh.
+	Missing []string `json:"missing_indexes,omitempty"`
 	SQL     []string `json:"sql,omitempty"`
 }
 
@@ -89,9 +91,20 @@ func (t trial) explain(ctx context.Context, s *project.Step, out *StepPlan) erro
 	case s.Script || !s.HasTable():
 		q, err := s.Query(t.Request.Values)
 		out.SQL = []string{q.Text}
-		return err
+		if err != nil || s.Layer != project.Checks {
+			return err
+		}
+		return t.explainCheck(ctx, s, out)
 	}
 	return t.explainTable(ctx, s, out)
+}
+
+func (t trial) explainCheck(ctx context.Context, s *project.Step, out *StepPlan) error {
+	planned, err := t.followsCheck(ctx, s)
+	if planned.Plan != nil {
+		out.Way = followingWay(planned, strings.NewReplacer())
+	}
+	return err
 }
 
 func (t trial) explainStaging(ctx context.Context, s *project.Step, out *StepPlan) error {

@@ -49,7 +49,10 @@ func (t trial) explainTable(ctx context.Context, s *project.Step, out *StepPlan)
 	if empty && p.Tracked() != nil && p.Streams() != nil && target.Store.Traits().Local {
 		out.Write += "; this time straight from the source, unless another step reads " + p.Primary.Name().String()
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return t.explainFollowing(ctx, target, out)
 }
 
 // why says whether a step will run.

@@ -1,6 +1,7 @@
 package loader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"nightload/internal/merge"
 	"nightload/internal/pg"
 	"nightload/internal/project"
+	"nightload/internal/refresh"
 	"nightload/internal/sqltext"
 	"nightload/internal/steplog"
 	"nightload/internal/storage"
@@ -67,15 +69,44 @@ const sampleSQL = "WITH r AS {fence} ({query}\n) SELECT count(*) OVER (), left(r
 
 // check runs a check in c's transaction, which survives its failure.
 func (p *pass) check(ctx context.Context, c *pg.Conn, t *steplog.Task, check *project.Step) error {
-	if _, _, err := p.Depends(ctx, c, check); err != nil {
+	depends, _, err := p.Depends(ctx, c, check)
+	if err != nil {
 		return err
 	}
-	type finding struct {
-		Rows int64
-		Row  string
+	refreshed, err := p.followCheck(ctx, c, check, depends)
+	if err != nil {
+		return err
 	}
-	var found []finding
-	err := c.Attempt(ctx, false, func() error {
+	found, failure := p.findings(ctx, c, check, refreshed)
+	t.Read, t.Detail.Sample = 0, nil
+	for _, f := range found {
+		t.Read, t.Detail.Sample = f.Rows, append(t.Detail.Sample, f.Row)
+	}
+	err = p.settleCheck(ctx, c, t, check, refreshed, failure == nil && len(found) == 0)
+	if failure != nil || err != nil || len(found) == 0 {
+		return cmp.Or(failure, err)
+	}
+	return p.report(t, check)
+}
+
+// finding is one of a check's rows, and how many it has.
+type finding struct {
+	Rows int64
+	Row  string
+}
+
+// findings samples a check's rows. refreshed, if not nil, may have them already.
+func (p *pass) findings(ctx context.Context, c *pg.Conn, check *project.Step, refreshed *refresh.Result) (found []finding, err error) {
+	sample := func(query string) ([]finding, error) {
+		return pg.Structs[finding](ctx, c, sqltext.Fill(sampleSQL, sqltext.Parts{"fence": storage.Fence(c), "query": query}))
+	}
+	if refreshed != nil && refreshed.Unchanged {
+		return nil, nil
+	}
+	if refreshed != nil && refreshed.Rows != "" {
+		return sample("TABLE " + refreshed.Rows)
+	}
+	err = c.Attempt(ctx, false, func() error {
 		instead, err := merge.Settled(ctx, p.Warehouse, p.Warehouse.NewWork(c, check.Name), p.unsettled(check))
 		if err != nil {
 			return err
@@ -85,18 +116,11 @@ func (p *pass) check(ctx context.Context, c *pg.Conn, t *steplog.Task, check *pr
 			err = c.Exec(ctx, "SET LOCAL transaction_read_only = on")
 		}
 		if err == nil {
-			found, err = pg.Structs[finding](ctx, c, sqltext.Fill(sampleSQL, sqltext.Parts{"fence": storage.Fence(c), "query": q.Text}))
+			found, err = sample(q.Text)
 		}
 		return pg.Locate(err, q, merge.Advice)
 	})
-	t.Read, t.Detail.Sample = 0, nil
-	for _, f := range found {
-		t.Read, t.Detail.Sample = f.Rows, append(t.Detail.Sample, f.Row)
-	}
-	if err != nil || len(found) == 0 {
-		return err
-	}
-	return p.report(t, check)
+	return found, err
 }
 
 // report tells of the rows that a check has found.
@@ -117,7 +141,10 @@ func (p *pass) runCheckAlone(ctx context.Context, c *pg.Conn, t *steplog.Task, c
 	if err := c.Begin(ctx); err != nil {
 		return err
 	}
-	return p.check(ctx, c, t, check)
+	if err := p.check(ctx, c, t, check); err != nil {
+		return err
+	}
+	return c.Exec(ctx, "COMMIT") // of how far it has passed
 }
 
 // skipChecks logs the checks that a step did not get to.

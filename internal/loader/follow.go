@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"nightload/internal/catalog"
+	"nightload/internal/etl"
 	"nightload/internal/incremental"
 	"nightload/internal/merge"
 	"nightload/internal/pg"
@@ -88,8 +89,7 @@ func evaluated(r *refresh.Result) *merge.Evaluated {
 }
 
 // logRefresh puts the way that a refresh has taken in the step's log entry.
-func (l tableLoad) logRefresh(r *refresh.Result) {
-	d := &l.task.Detail
+func logRefresh(d *etl.Detail, r *refresh.Result) {
 	d.Way = string(r.Way)
 	switch {
 	case r.Way == plan.Full:
@@ -134,7 +134,7 @@ func (p *pass) saveResult(ctx context.Context, c *pg.Conn, step *project.Step, r
 
 // indexMart indexes a mart that the loader made, by its @key and by the key of its refresh, which may be nil.
 func (l tableLoad) indexMart(ctx context.Context, p *plan.Table, r *refresh.Result) error {
-	byKey := r != nil && r.Plan != nil && r.Plan.Key() != ""
+	byKey := r != nil && r.Plan != nil && r.Plan.KeyIndex() != nil
 	if l.step.Layer != project.Marts || !byKey && len(l.step.Key) == 0 {
 		return nil
 	}
@@ -150,6 +150,5 @@ func (l tableLoad) indexMart(ctx context.Context, p *plan.Table, r *refresh.Resu
 	if !byKey {
 		return nil
 	}
-	index := r.Plan.KeyIndex(l.step.Table)
-	return refresh.CreateIndex(ctx, l.c, index.Table, index.Hash, index.Column)
+	return refresh.CreateIndex(ctx, l.c, l.step.Table, r.Plan.KeyIndex().Hash, r.Plan.Key())
 }

@@ -60,7 +60,7 @@ func (l tableLoad) refresh(ctx context.Context, own fetched) error {
 	}
 	if refreshed != nil {
 		job.By, job.Evaluated = nil, evaluated(refreshed)
-		l.logRefresh(refreshed)
+		logRefresh(&l.task.Detail, refreshed)
 	}
 	if job.Kept, err = l.kept(ctx, t); err != nil {
 		return err

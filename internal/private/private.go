@@ -122,3 +122,26 @@ func (s Spec) createSQL() string {
 	}
 	return "CREATE TABLE " + s.Name.SQL() + " (" + definitions + ")"
 }
+
+// sizesSQL leaves out a table that is being made again, as asking for its size would wait.
+const sizesSQL = `
+	SELECT step, sum(pg_total_relation_size(c.oid))::bigint
+	FROM (SELECT step, name FROM etl.private_table WHERE project = $1 UNION ALL SELECT input, name FROM etl.change_log) t
+	JOIN pg_class c ON c.relname = t.name AND c.relnamespace = 'etl'::regnamespace
+	WHERE c.oid NOT IN (SELECT relation FROM pg_locks WHERE mode = 'AccessExclusiveLock' AND relation IS NOT NULL)
+	GROUP BY step HAVING sum(pg_total_relation_size(c.oid)) IS NOT NULL`
+
+// Size is how much room a step's private tables take, with the log of its table's changes.
+type Size struct {
+	Step  string
+	Bytes int64
+}
+
+// Sizes measures a project's private tables. A warehouse that has had no run since they were introduced has none.
+func Sizes(ctx context.Context, c *pg.Conn, project string) ([]Size, error) {
+	sizes, err := pg.Structs[Size](ctx, c, sizesSQL, project)
+	if pg.Code(err) == pg.UndefinedTable {
+		return nil, nil
+	}
+	return sizes, err
+}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"nightload/internal/source"
+	"nightload/internal/sqltext"
 )
 
 // Migration is a migration being written.
@@ -29,6 +30,19 @@ func (m *Migration) Create(name string, columns []source.Column, key, index []st
 	}
 	m.Up, m.Down = append(m.Up, sql), append(m.Down, "DROP TABLE "+table+";\n")
 	return createSchema + sql
+}
+
+// Index adds an index that a step's refresh would use.
+func (m *Migration) Index(table, column, step string) {
+	const suffix, longestName = "_refresh", 63
+	name := table + "_" + column
+	if len(name+suffix) > longestName {
+		name = sqltext.Digest(name)
+	}
+	name = spell(name + suffix)
+	m.Up = append(m.Up, fmt.Sprintf("-- For the incremental refresh of %s.\nCREATE INDEX %s ON dwh.%s (%s);\n",
+		step, name, spell(table), spell(column)))
+	m.Down = append(m.Down, "DROP INDEX dwh."+name+";\n")
 }
 
 // Sections gives the text of the Up and Down sections.

@@ -13,6 +13,7 @@ import (
 	"nightload/internal/etl"
 	"nightload/internal/loader"
 	"nightload/internal/pg"
+	"nightload/internal/private"
 	"nightload/internal/project"
 	"nightload/internal/storage"
 )
@@ -35,6 +36,7 @@ type Table struct {
 	Watermark    string     `json:"watermark,omitempty"`
 	Rows         *int64     `json:"rows"`
 	RowsExact    bool       `json:"rows_exact"`
+	PrivateBytes int64      `json:"private_bytes"`
 	Seconds      float64    `json:"seconds"`
 	UsualSeconds float64    `json:"usual_seconds"`
 	// Stale is set when a job that loads the table has been due, and had its time, since the last success.
@@ -229,6 +231,15 @@ func (s *Project) readTables(ctx context.Context, c *pg.Conn, index map[string]i
 	}
 	for _, size := range sizes {
 		s.Tables[index[size.Step]].Rows, s.Tables[index[size.Step]].RowsExact = &size.Rows, size.Exact
+	}
+	kept, err := private.Sizes(ctx, c, s.Project)
+	if err != nil {
+		return err
+	}
+	for _, size := range kept {
+		if i, ok := index[size.Step]; ok {
+			s.Tables[i].PrivateBytes = size.Bytes
+		}
 	}
 	byStep, err := loader.StatesByStep(ctx, c, s.Project)
 	for step, i := range index {

@@ -69,3 +69,13 @@ func Bloated(ctx context.Context, c *pg.Conn, table *catalog.Table, latest int64
 		SELECT oid::regclass::text FROM pg_class WHERE oid IN (`+catalog.TreeSQL("$1::oid")+`) AND relkind = 'r'
 			AND reltuples > 0 AND pg_stat_get_dead_tuples(oid) BETWEEN reltuples / 20 AND reltuples / 5 - $2::float8`, table.OID, float64(latest))
 }
+
+// EstimateTables adds up the planner's numbers of rows of some tables.
+func EstimateTables(ctx context.Context, c *pg.Conn, tables []sqltext.Name) (float64, error) {
+	names := make([]string, len(tables))
+	for i, table := range tables {
+		names[i] = table.SQL()
+	}
+	return pg.Value[float64](ctx, c, `SELECT coalesce(sum(greatest(reltuples, 0)), 0)::float8 FROM pg_class
+		WHERE relkind = 'r' AND oid IN (`+catalog.TreeSQL("to_regclass(unnest($1::text[]))::oid")+")", names)
+}
