@@ -105,7 +105,7 @@ func Build(q catalog.Query, facts Facts, o Options) (*Plan, error) {
 			keys = append(keys, column)
 		}
 	}
-	p.Result = t.settle(t.split(t.normalize(t.root)), keys)
+	p.Result = t.settle(t.split(t.dropUnused(t.normalize(t.root))), keys)
 	p.Stores = t.prune(p.Result)
 	for i, store := range p.Stores {
 		store.Table = o.Table(i + 1)
@@ -215,7 +215,7 @@ func (s *Stage) Obstacle(changes Changes) *Reason {
 			continue
 		}
 		construct := cmp.Or(routes.blocked[leaf], "a result without a column to refresh by")
-		return &Reason{Cause: Spreads, Construct: construct, Table: changedTable(leaf, changes)}
+		return &Reason{Cause: Spreads, Construct: construct, Table: s.tree.original(changedTable(leaf, changes))}
 	}
 	return nil
 }

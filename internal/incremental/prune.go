@@ -9,7 +9,7 @@ import (
 
 // prune takes the columns that nothing uses out of a stage and the stores below it. It returns those, each after the ones that it reads.
 func (t *tree) prune(result *Stage) []*Stage {
-	p := pruner{tree: t, read: map[*Stage][]*analyze.Column{}}
+	p := pruner{read: map[*Stage][]*analyze.Column{}}
 	stores := storesBelow(result, nil)
 	result.rel = p.exactly(result.rel, result.rel.Columns())
 	for _, stage := range slices.Backward(stores) {
@@ -41,9 +41,14 @@ func storesBelow(stage *Stage, found []*Stage) []*Stage {
 	return found
 }
 
+// dropUnused takes out what is computed and never used. Scans keep all their columns, of which any may become a key.
+func (t *tree) dropUnused(root analyze.Rel) analyze.Rel {
+	return pruner{wholeScans: true}.exactly(root, root.Columns())
+}
+
 type pruner struct {
-	tree *tree
-	read map[*Stage][]*analyze.Column
+	wholeScans bool
+	read       map[*Stage][]*analyze.Column
 }
 
 // exactly prunes a node to just these columns, in this order.
@@ -67,6 +72,9 @@ func (p pruner) prune(rel analyze.Rel, needed []*analyze.Column) analyze.Rel {
 	output, _ := partition(rel.Columns(), isNeeded)
 	switch r := rel.(type) {
 	case *analyze.Scan:
+		if p.wholeScans {
+			return r
+		}
 		return &analyze.Scan{Table: r.Table, Only: r.Only, Output: output}
 	case *stored:
 		p.read[r.stage] = appendNew(p.read[r.stage], output...)

@@ -236,8 +236,7 @@ func (r *routing) membership(in *analyze.Expr, sifts bool) (condition *analyze.E
 	}
 	for i, column := range in.Query.Columns() {
 		member := analyze.Ref(column)
-		alike := tested[i].Type() == column.Type || analyze.SameFamily(tested[i].Type(), column.Type)
-		if alike && (sifts || r.origins.notNull(tested[i].Uncast()) && r.origins.notNull(member)) {
+		if alikeInKind(tested[i].Type(), column.Type) && (sifts || r.origins.notNull(tested[i].Uncast()) && r.origins.notNull(member)) {
 			condition = analyze.Both(condition, analyze.Equal(tested[i], member))
 		}
 	}
@@ -257,7 +256,7 @@ func (r *routing) visitSetOp(op *analyze.SetOp, d descent) {
 		var converted []*analyze.Column
 		for i, column := range side.Columns() {
 			items = append(items, analyze.Item{Column: op.Output[i], Expr: analyze.Ref(column)})
-			if column.Type == "" || column.Type != op.Output[i].Type && !analyze.SameFamily(column.Type, op.Output[i].Type) {
+			if column.Type == "" || !alikeInKind(column.Type, op.Output[i].Type) {
 				converted = append(converted, op.Output[i])
 			}
 		}

@@ -55,6 +55,9 @@ func (r *routing) visitFullJoin(j *analyze.Join, d descent) {
 		}
 	}
 	d.drives = d.drives || !correlated(j)
+	if !correlated(j) && !usable(leads, j) {
+		r.strays[j] = true
+	}
 	for _, side := range j.Inputs() {
 		r.visit(side, d.past("a full join", side, leads))
 	}
@@ -120,7 +123,7 @@ func (t *tree) equalities(condition *analyze.Expr) (pairs [][2]*analyze.Expr) {
 // An empty type is that of an expression, whose casts it does.
 func alike(a, b string) bool {
 	among := func(types ...string) bool { return slices.Contains(types, a) && slices.Contains(types, b) }
-	return a == "" || b == "" || a == b || analyze.SameFamily(a, b) || among("date", "timestamp", "timestamptz")
+	return a == "" || b == "" || alikeInKind(a, b) || among("date", "timestamp", "timestamptz")
 }
 
 func (t *tree) comparable(e *analyze.Expr) bool {

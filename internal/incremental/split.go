@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"nightload/internal/analyze"
+	"nightload/internal/syntax"
 )
 
 const (
@@ -46,7 +47,7 @@ func (t *tree) signed(rel analyze.Rel) analyze.Rel {
 		return rel
 	}
 	if !linear(rel) {
-		stage := t.settle(rel, rel.Columns())
+		stage := t.settlePart(rel)
 		if stage.key == nil && len(analyze.Scans(stage.rel)) > 0 {
 			return nil
 		}
@@ -104,6 +105,32 @@ func (t *tree) settle(rel analyze.Rel, keys []*analyze.Column) *Stage {
 	return stage
 }
 
+// settlePart makes a stage of a node that later stages read. A full join gets one more column, which has the value that its sides share.
+func (t *tree) settlePart(rel analyze.Rel) *Stage {
+	j, ok := rel.(*analyze.Join)
+	if !ok || j.Kind != analyze.Full {
+		return t.settle(rel, rel.Columns())
+	}
+	for _, pair := range t.equalities(j.On) {
+		a, b := pair[0], pair[1]
+		if a.Column == nil || b.Column == nil || !a.Uses(j.Left.Columns()) || !b.Uses(j.Right.Columns()) {
+			continue
+		}
+		of := t.typeOf(a.Column)
+		if slices.Contains(integers, of.Name) {
+			of = bigint
+		}
+		shared := analyze.Item{Column: t.newColumn(of), Expr: analyze.Apply(syntax.Other, "COALESCE(%s, %s)", a, b)}
+		keyed := &analyze.Project{Input: j, Items: append(passed(j.Columns()), shared)}
+		if r := t.bestRouting(keyed, []*analyze.Column{shared.Column}); r != nil && !r.strays[j] && alikeInKind(a.Type(), b.Type()) {
+			return t.settle(keyed, []*analyze.Column{shared.Column})
+		}
+	}
+	return t.settle(rel, rel.Columns())
+}
+
+func alikeInKind(a, b string) bool { return a == b || analyze.SameFamily(a, b) }
+
 // storeStrays stores the highest nodes below root that put rows together and that a routing, which may be nil, does not enter.
 func (t *tree) storeStrays(root, rel analyze.Rel, r *routing) analyze.Rel {
 	stray := combining(rel) != "" && (r == nil || r.strays[rel])
@@ -112,8 +139,8 @@ func (t *tree) storeStrays(root, rel analyze.Rel, r *routing) analyze.Rel {
 			if first := t.keepTop(limit); first != nil {
 				return first
 			}
-		} else if rel != root {
-			stage := t.settle(rel, rel.Columns())
+		} else if rel != root && !isKeyedJoin(root, rel) {
+			stage := t.settlePart(rel)
 			if stage.key == nil || len(analyze.Scans(stage.rel)) == 0 {
 				return stage.rel
 			}
@@ -123,11 +150,22 @@ func (t *tree) storeStrays(root, rel analyze.Rel, r *routing) analyze.Rel {
 	return withChildren(rel, func(child analyze.Rel) analyze.Rel { return t.storeStrays(root, child, r) })
 }
 
+// isKeyedJoin reports whether root is what settlePart has made of a full join.
+func isKeyedJoin(root, rel analyze.Rel) bool {
+	_, isJoin := rel.(*analyze.Join)
+	p, ok := root.(*analyze.Project)
+	return isJoin && ok && p.Input == rel && len(p.Items) == len(rel.Columns())+1 && p.Items[0].Column == rel.Columns()[0]
+}
+
 // combining names a node that puts several rows of its input together. It is empty for others.
 func combining(rel analyze.Rel) string {
 	switch r := rel.(type) {
 	case *analyze.Aggregate:
 		return aggregateName(r)
+	case *analyze.Join:
+		if r.Kind == analyze.Full {
+			return "a full join"
+		}
 	case *analyze.Window:
 		return "a window"
 	case *analyze.Distinct:

@@ -23,6 +23,8 @@ type tree struct {
 	toOne map[*analyze.Expr]bool
 	// equated has the columns that a condition compares with others.
 	equated map[*analyze.Column]bool
+	// copies has the table that is read in place of each of some others.
+	copies map[sqltext.Name]*catalog.Table
 	// steady is set if all that is unstable in it is stamps that do not count.
 	steady bool
 }
@@ -176,6 +178,7 @@ func onlyStamps(root analyze.Rel) bool {
 
 // readCopies has the scans of some tables read copies of them. A column that a copy lacks loses its type, so that it is never a key.
 func (t *tree) readCopies(copies map[sqltext.Name]*catalog.Table) {
+	t.copies = copies
 	for _, scan := range analyze.Scans(t.root) {
 		copied := copies[scan.Table.Name]
 		if copied == nil {
@@ -192,6 +195,16 @@ func (t *tree) readCopies(copies map[sqltext.Name]*catalog.Table) {
 		}
 		scan.Table = &table
 	}
+}
+
+// original is the name by which the query knows a table.
+func (t *tree) original(table sqltext.Name) sqltext.Name {
+	for name, copied := range t.copies {
+		if copied.Name == table {
+			return name
+		}
+	}
+	return table
 }
 
 // opaque lists the tables that the functions of a tree read.

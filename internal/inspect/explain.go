@@ -102,7 +102,7 @@ func (t trial) explain(ctx context.Context, s *project.Step, out *StepPlan) erro
 func (t trial) explainCheck(ctx context.Context, s *project.Step, out *StepPlan) error {
 	planned, err := t.followsCheck(ctx, s)
 	if planned.Plan != nil {
-		out.Way = followingWay(planned, strings.NewReplacer())
+		out.Way = followingWay(planned)
 	}
 	return err
 }

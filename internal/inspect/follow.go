@@ -52,7 +52,7 @@ func obstacle(p refresh.Planned, table sqltext.Name) string {
 }
 
 // followingWay describes a plan: how it refreshes, what it stores, and which changes it cannot follow.
-func followingWay(p refresh.Planned, names *strings.Replacer) string {
+func followingWay(p refresh.Planned) string {
 	if p.Plan == nil {
 		return string(plan.Full) + ", as " + p.Why.String()
 	}
@@ -63,7 +63,7 @@ func followingWay(p refresh.Planned, names *strings.Replacer) string {
 	var obstacles []string
 	for _, table := range tables {
 		if why := obstacle(p, table); why != "" {
-			obstacles = append(obstacles, names.Replace(why))
+			obstacles = append(obstacles, why)
 		}
 	}
 	if len(obstacles) == len(tables) {
@@ -92,11 +92,7 @@ func (t trial) explainFollowing(ctx context.Context, target *loader.Target, out 
 	if err != nil {
 		return err
 	}
-	var names []string
-	for _, copied := range target.Copies {
-		names = append(names, copied.Plan.Target.Name.String(), copied.Input.Name().String())
-	}
-	out.Way = followingWay(planned, strings.NewReplacer(names...))
+	out.Way = followingWay(planned)
 	if len(target.Copies) > 0 {
 		out.Way += "; it keeps a private copy of what it reads from staging, and is not row by row, as " + p.NotRowByRow.String()
 	}

@@ -10,6 +10,7 @@ import (
 // Why changes are not followed this time.
 const (
 	NotLogged     Cause = "%s changed by hand, by a script or in a large load, so its changes were not kept"
+	NotCopied     Cause = "%s changed, and has no @cursor and unique key by which to follow its rows"
 	Unfollowable  Cause = "%s " // in the words of package incremental
 	NotFilled     Cause = "its private tables had to be filled"
 	Replanned     Cause = "its inputs have other sizes, types or keys than it was planned for"

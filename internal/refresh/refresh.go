@@ -176,10 +176,13 @@ func (r *Result) changes(ctx context.Context, c *pg.Conn) (incremental.Changes, 
 			return nil, plan.Reason{Cause: plan.Unfollowable, Subject: r.Plan.Obstacle(r.Plan.Opaque[i]).String()}, nil
 		}
 		i := slices.IndexFunc(r.Plan.Inputs, func(in incremental.Input) bool { return in.Table.String() == name })
-		if i < 0 || r.Plan.Inputs[i].Table.Schema == "staging" {
+		if i < 0 {
 			return nil, plan.Reason{Cause: plan.InputChanged, Subject: name}, nil
 		}
 		in := r.Plan.Inputs[i]
+		if in.Table.Schema == "staging" {
+			return nil, plan.Reason{Cause: plan.NotCopied, Subject: name}, nil
+		}
 		entries, ok := log.Between(position(in, r.state.Inputs), r.job.Inputs[name])
 		if !ok {
 			return nil, plan.Reason{Cause: plan.NotLogged, Subject: name}, nil

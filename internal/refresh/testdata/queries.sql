@@ -7,6 +7,8 @@ SELECT o.status, c.name FROM orders o, customers c, lines l WHERE c.id = o.custo
 SELECT c.id, b.name, bb.name AS top FROM customers c LEFT JOIN customers b ON b.id = c.boss LEFT JOIN customers bb ON bb.id = b.boss
 SELECT c.id, o.id AS oid FROM orders o RIGHT JOIN customers c ON c.id = o.customer AND o.rush WHERE o.id IS NULL OR o.amount > 3
 SELECT id, c.name, o.status FROM customers c FULL JOIN orders o USING (id)
+SELECT c.id, o.id AS other FROM customers c FULL JOIN orders o ON o.customer = c.id
+SELECT v.page, count(*) AS n, sum(o.id) AS s FROM visits v FULL JOIN orders o ON o.customer = v.customer AND o.rush GROUP BY 1
 SELECT o.id, tag FROM orders o, unnest(o.tags) tag
 SELECT id, unnest(tags) AS tag FROM orders
 SELECT count(*) AS n FROM orders
@@ -88,7 +90,6 @@ full: SELECT id FROM customers WHERE id NOT IN (SELECT customer FROM visits WHER
 full: SELECT id, customer IN (SELECT customer FROM visits WHERE page = 'cart') AS seen FROM orders
 full: SELECT id FROM orders WHERE weight > (SELECT avg(id) / 10 FROM orders)
 full: SELECT c.id, o.id AS other FROM customers c JOIN orders o ON o.customer < c.id
-full: SELECT c.id, o.id AS other FROM customers c FULL JOIN orders o ON o.customer = c.id
 full: SELECT c.name, sum(o.weight) AS w FROM orders o LEFT JOIN customers c ON c.id = o.customer GROUP BY 1
 full: SELECT o.id, r.name FROM orders o LEFT JOIN customers c ON c.id = o.customer JOIN regions r ON r.id = coalesce(c.region, 1)
 full: SELECT a.id, b.id AS other FROM customers a JOIN customers b ON a.town = b.town
