@@ -69,7 +69,7 @@ func withMarts(files map[string]string) (rebuild []string, checksum string) {
 	var sums []string
 	for i, list := range martColumns {
 		query := "SELECT customer_id, " + list + " FROM dwh.orders GROUP BY 1"
-		files[fmt.Sprintf("sql/marts/m%d.sql", i)] = "-- @key = 'customer_id'\n-- @changes = { 'dwh.orders' = 'customer_id' }\n" + query
+		files[fmt.Sprintf("sql/marts/m%d.sql", i)] = query
 		rebuild = append(rebuild, fmt.Sprintf("DROP TABLE IF EXISTS marts.m%d; CREATE TABLE marts.m%[1]d AS %s", i, query))
 		sums = append(sums, fmt.Sprintf("(SELECT sum(hashtextextended(t::text, 0)) FROM marts.m%d t)", i))
 	}

@@ -11,6 +11,7 @@ import (
 	"nightload/internal/merge"
 	"nightload/internal/pg"
 	"nightload/internal/plan"
+	"nightload/internal/private"
 	"nightload/internal/project"
 	"nightload/internal/refresh"
 	"nightload/internal/sqltext"
@@ -151,4 +152,21 @@ func (l tableLoad) indexMart(ctx context.Context, p *plan.Table, r *refresh.Resu
 		return nil
 	}
 	return refresh.CreateIndex(ctx, l.c, l.step.Table, r.Plan.KeyIndex().Hash, r.Plan.Key())
+}
+
+const copyPurpose = "copy"
+
+// noteChangingLookups has a step planned again, with a private copy of its staging table.
+func (p *Planner) noteChangingLookups(step *project.Step) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.changingLookups = append(p.changingLookups, step)
+	delete(p.tables, step)
+}
+
+// lookupsChange reports whether that has been noted: in this run, or in an earlier one, whose copy is still there.
+func (p *Planner) lookupsChange(step *project.Step, owner private.Owner) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Contains(p.changingLookups, step) || p.Private.Has(owner, copyPurpose)
 }

@@ -44,6 +44,8 @@ type Planner struct {
 	objects catalog.Objects
 	stages  map[*project.Step]*staging.Stage
 	tables  map[*project.Step]*planned
+	// changingLookups are the steps that this run has found to look up a table that changes.
+	changingLookups []*project.Step
 }
 
 // NewPlanner starts planning for a request. The caller must close its Sources.

@@ -10,6 +10,7 @@ import (
 	"nightload/internal/pg"
 	"nightload/internal/plan"
 	"nightload/internal/project"
+	"nightload/internal/refresh"
 	"nightload/internal/steplog"
 )
 
@@ -41,6 +42,10 @@ func (l tableLoad) run(ctx context.Context) error {
 		return err
 	}
 	target.Facts.Unsettled = l.unsettled(l.step)
+	if len(target.Others) == 0 && !l.ranged(target) && target.Plan.ShouldFollowLookups(target.Facts, refresh.Forced()) {
+		l.noteChangingLookups(l.step)
+		return l.run(ctx)
+	}
 	defer l.takeTurns(target)()
 	if done, err := l.stream(ctx, target); done || err != nil {
 		return err

@@ -108,6 +108,7 @@ func (p *Planner) planTable(ctx context.Context, c *pg.Conn, f plan.File, owner 
 	if target == nil {
 		return nil, missingTable(ctx, c, f.Step)
 	}
+	f.LookupsChange = p.lookupsChange(f.Step, owner)
 	table, err := newPlanned(ctx, c, f, target)
 	if err != nil {
 		return nil, err
@@ -153,7 +154,7 @@ func missingTable(ctx context.Context, c *pg.Conn, step *project.Step) error {
 func (p *Planner) planCopy(ctx context.Context, c *pg.Conn, reader *project.Step, in *plan.Input, owner private.Owner) (*planned, error) {
 	from := in.Shape.Step
 	key := slices.DeleteFunc(slices.Clone(in.Copy.Columns), func(c source.Column) bool { return !slices.Contains(in.Copy.PrimaryKey, c.Name) })
-	name := owner.Name("copy", from.Name, p.Request.Values.Only(from.Params).String(), storage.Definitions(key))
+	name := owner.Name(copyPurpose, from.Name, p.Request.Values.Only(from.Params).String(), storage.Definitions(key))
 	spec := private.Spec{Name: name, Columns: in.Copy.Columns, PrimaryKey: in.Copy.PrimaryKey, Index: in.Copy.Index}
 	table, _, err := private.Ensure(ctx, c, owner, spec)
 	if err != nil {

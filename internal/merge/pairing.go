@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"nightload/internal/pg"
@@ -64,6 +65,9 @@ const pairByValueSQL = `
 // pairByValue defines the diff of rows that have no identity. The nth copy of a new row pairs
 // with the nth copy of a stored one, so many rows under one key cost a sort and not a product.
 func (c comparison) pairByValue(s scope) storage.Scratch {
+	if hashed := c.hashable(); len(hashed) > 0 {
+		return c.pairByHash(s, hashed)
+	}
 	by, number := c.store.Numbering()
 	return c.scratch("diff", sqltext.Fill(pairByValueSQL, sqltext.Parts{
 		"op": op, "insert": opInsert, "leave": s.op, "by": by, "number": number,
@@ -72,6 +76,42 @@ func (c comparison) pairByValue(s scope) storage.Scratch {
 		"rows":       c.rows,
 		"new_digest": storage.Digest("n", c.Compared()),
 		"stored":     c.stored, "stored_digest": storage.Digest("t", c.Compared()), "stored_columns": sqltext.List("t.", c.Names()),
+		"scope": sqltext.And(s.condition, c.within.Condition),
+	}))
+}
+
+// Rows that share a hash and yet differ make an update, so the result does not rest on the hash.
+const pairByHashSQL = `
+	SELECT CASE WHEN t."nightload copy" IS NULL THEN {insert} WHEN n."nightload copy" IS NULL THEN {leave} ELSE {update} END::"char" AS {op},
+		{address_columns}, {either}
+	FROM (SELECT *, {number} AS "nightload copy" FROM (SELECT {new_hash} AS "nightload digest", n.* FROM {rows} n) n) n
+	FULL JOIN (SELECT *, {number} AS "nightload copy" FROM (
+		SELECT {stored_hash} AS "nightload digest", {address}, {stored_columns} FROM {stored} t WHERE {scope}) t) t
+	USING ({by}, "nightload copy")
+	WHERE n."nightload copy" IS NULL OR t."nightload copy" IS NULL OR {differ}`
+
+// hashableTypes matches types that the server hashes far faster than it spells them.
+var hashableTypes = regexp.MustCompile(`^(int[248]|bool|date|uuid|bytea|timestamp(tz)?|numeric|float[48]|text|varchar|bpchar|interval)$`)
+
+// hashable lists the compared columns if rows can pair by their hash. Only a table that just mirrors its file can take a change as an update.
+func (c comparison) hashable() []string {
+	unfit := slices.ContainsFunc(c.Columns, func(column plan.Column) bool { return column.Loose || !hashableTypes.MatchString(column.TypeName) })
+	if unfit || c.Step.Layer != project.Marts || !c.store.Traits().Local || len(c.Unfilled()) > 0 {
+		return nil
+	}
+	return c.Compared()
+}
+
+// pairByHash is pairByValue for columns that can be hashed.
+func (c comparison) pairByHash(s scope, columns []string) storage.Scratch {
+	by, number := c.store.Numbering()
+	hash := func(alias string) string { return "hash_record_extended(ROW(" + sqltext.List(alias, columns) + "), 0)" }
+	return c.scratch("diff", sqltext.Fill(pairByHashSQL, sqltext.Parts{
+		"op": op, "insert": opInsert, "update": opUpdate, "leave": s.op, "by": by, "number": number, "differ": differ(c.Table),
+		"address": c.store.Address(), "address_columns": storage.AddressColumns,
+		"either": sqltext.Each(c.Names(), `CASE WHEN n."nightload copy" IS NULL THEN t.%[1]s ELSE n.%[1]s END AS %[1]s`, ", "),
+		"rows":   c.rows, "new_hash": hash("n."),
+		"stored": c.stored, "stored_hash": hash("t."), "stored_columns": sqltext.List("t.", c.Names()),
 		"scope": sqltext.And(s.condition, c.within.Condition),
 	}))
 }

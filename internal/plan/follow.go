@@ -5,6 +5,7 @@ import (
 
 	"nightload/internal/analyze"
 	"nightload/internal/project"
+	"nightload/internal/sqltext"
 )
 
 // Why changes are not followed this time.
@@ -32,6 +33,27 @@ func (t *Table) Unfollowed() Reason {
 		return Reason{Unfollowable, "the file chooses among the versions of a row"}
 	}
 	return Reason{}
+}
+
+// FollowsLookups is why a file that could be loaded row by row has a private copy of its staging table.
+const FollowsLookups Cause = "a table that it looks up changes"
+
+// canFollowLookups reports whether a private copy of the staging table would spare the source a full read when a lookup changes.
+func (t *Table) canFollowLookups() bool {
+	shape := t.Primary.Shape
+	copyable := len(t.Inputs) == 1 && shape.Cursor != nil && len(shape.Uniques) > 0 && shape.Step.Kind != project.Files
+	return copyable && len(t.Depends.Tables) > 1 && t.Unstable == "" && t.Unfollowed().None()
+}
+
+// ShouldFollowLookups reports whether a table that is loaded row by row is about to read
+// all of its source for a changed lookup, and is large enough to take a private copy instead.
+func (t *Table) ShouldFollowLookups(f Facts, always bool) bool {
+	if t.Tracked() == nil || !t.Driver.Identified || t.LookupsChange || !t.canFollowLookups() || t.Target.Rows < fewChanges && !always {
+		return false
+	}
+	why := t.distrust(f)
+	isSubject := func(table sqltext.Name) bool { return table.String() == why.Subject }
+	return why.Cause == InputChanged && len(f.Unsettled) == 0 && slices.ContainsFunc(t.Depends.Tables, isSubject)
 }
 
 // FollowsByCopies reports whether the changed rows of the table's copies show by themselves which keys to evaluate again.

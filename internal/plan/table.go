@@ -27,6 +27,8 @@ type File struct {
 	Unknown string
 	Depends analyze.Dependencies
 	Staged  []Staged
+	// LookupsChange is set once a table that the file looks up has been seen to change.
+	LookupsChange bool
 }
 
 // Staged is a staging table that a file reads.

@@ -145,6 +145,8 @@ func (t *Table) findDriver() (*Driver, Reason) {
 		return nil, Reason{Cause: Replaces}
 	case t.Mode == project.Replace:
 		driver.AlwaysFull = Reason{Cause: Replaces}
+	case driver.Identified && t.LookupsChange && t.canFollowLookups():
+		return nil, Reason{Cause: FollowsLookups}
 	case driver.Identified, slices.Contains(in.Keys.Sources(t.Key, isPlain), source.FileColumn) && in.Shape.Step.Kind == project.Files:
 	case analyze.Combines(t.Tree, in.Name()) != "":
 		return nil, Reason{CombinesRows, analyze.Combines(t.Tree, in.Name())}

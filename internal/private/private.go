@@ -6,6 +6,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"nightload/internal/catalog"
 	"nightload/internal/pg"
@@ -59,6 +60,13 @@ func (r Registry) Drop(ctx context.Context, c *pg.Conn, unwanted func(Table) boo
 		}
 	}
 	return nil
+}
+
+// Has reports whether an owner has a table for a purpose.
+func (r Registry) Has(o Owner, purpose string) bool {
+	return slices.ContainsFunc(r, func(t Table) bool {
+		return t.Step == o.Step && maps.Equal(t.Params, o.Params) && strings.HasPrefix(t.Name, purpose+"_")
+	})
 }
 
 // Keep drops all of an owner's tables but those named.

@@ -19,11 +19,13 @@ type Migration struct {
 const createSchema = "CREATE SCHEMA IF NOT EXISTS dwh;\n"
 
 // Create adds a dwh table, and returns the statements that make it.
-func (m *Migration) Create(name string, columns []source.Column, key, index []string) string {
+func (m *Migration) Create(name string, columns []source.Column, key []string, indexes ...[]string) string {
 	table := "dwh." + spell(name)
 	sql := createTable(table, columns, key, nil)
-	if len(index) > 0 {
-		sql += fmt.Sprintf("CREATE INDEX ON %s (%s);\n", table, strings.Join(spellAll(index), ", "))
+	for _, index := range indexes {
+		if len(index) > 0 {
+			sql += fmt.Sprintf("CREATE INDEX ON %s (%s);\n", table, strings.Join(spellAll(index), ", "))
+		}
 	}
 	if !slices.Contains(m.Up, createSchema) {
 		m.Up = slices.Insert(m.Up, 0, createSchema)

@@ -138,9 +138,20 @@ func (a *adder) addTable(ctx context.Context, db source.Database, table sqltext.
 	}
 	t.staging += selectFrom(items, from)
 	t.dwh += selectFrom(spellAll(names), "staging."+spell(name))
-	a.migration.Create(name, columns, key, nil)
+	a.migration.Create(name, columns, key, foreignKeyIndexes(shape, facts, renamed)...)
 	a.added = append(a.added, t)
 	return nil
+}
+
+// foreignKeyIndexes lists an index for each column by which marts are likely to join the table, unless its key starts with that.
+func foreignKeyIndexes(shape *source.Shape, facts map[string]source.Facts, renamed map[string]string) (indexes [][]string) {
+	for _, c := range shape.Columns {
+		startsKey := len(shape.Uniques) > 0 && shape.Uniques[0][0] == c.Name
+		if facts[c.Name].Refers && !startsKey {
+			indexes = append(indexes, []string{renamed[c.Name]})
+		}
+	}
+	return indexes
 }
 
 var (

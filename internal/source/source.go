@@ -48,6 +48,8 @@ type Facts struct {
 	Bypassed string
 	// Invisible is set when SELECT * leaves the column out.
 	Invisible bool
+	// Refers is set when a foreign key starts with the column.
+	Refers bool
 }
 
 // Options configure a database source.

@@ -1,6 +1,4 @@
--- Only the customers whose orders changed are recomputed.
--- @key = ["customer_id"]
--- @changes = { "dwh.orders" = "customer_id" }
+-- A night costs what changed: only the orders that changed are added to the sums.
 -- @tags = ["sales"]
 SELECT customer_id, count(*) AS orders, sum(amount) AS revenue
 FROM dwh.orders

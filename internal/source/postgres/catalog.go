@@ -36,13 +36,14 @@ func (s *Source) Facts(ctx context.Context, table sqltext.Name) (map[string]sour
 	facts := map[string]source.Facts{}
 	return facts, s.do(ctx, func(c *pg.Conn) error {
 		columns, err := pg.Structs[struct {
-			Name           string
-			NotNull, Named bool
-			Bodies         []string
+			Name                   string
+			NotNull, Refers, Named bool
+			Bodies                 []string
 		}](ctx, c, `
 			WITH t AS (SELECT prosrc, tgargs, proname FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid
 				WHERE tgrelid = $1::regclass AND tgenabled IN ('O', 'A') AND tgtype & 19 = 19 AND tgattr = '')
 			SELECT attname::text, attnotnull,
+				EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'f' AND conkey[1] = attnum),
 				EXISTS (SELECT FROM t WHERE proname = 'moddatetime' AND tgargs = convert_to(attname, 'UTF8') || '\x00'::bytea),
 				ARRAY(SELECT prosrc FROM t)
 			FROM pg_attribute WHERE attrelid = $1::regclass AND attnum > 0`, table.SQL())
@@ -51,7 +52,7 @@ func (s *Source) Facts(ctx context.Context, table sqltext.Name) (map[string]sour
 				tokens, _, _ := sqltext.Lex(body)
 				return source.Assigns(tokens, column.Name)
 			})
-			facts[column.Name] = source.Facts{NotNull: column.NotNull, Maintained: column.Named || assigned}
+			facts[column.Name] = source.Facts{NotNull: column.NotNull, Refers: column.Refers, Maintained: column.Named || assigned}
 		}
 		return err
 	})

@@ -39,36 +39,50 @@ func (s *mySQLSession) facts(ctx context.Context, table sqltext.Name) (map[strin
 	if err != nil {
 		return nil, err
 	}
-	bypassed, err := s.cascade(ctx, table)
+	definition, err := s.definition(ctx, table)
 	facts := map[string]source.Facts{}
 	for _, row := range rows {
 		facts[row[0]] = source.Facts{
-			NotNull: row[1] == "1", Maintained: row[2] == "1", Invisible: row[3] == "1", Type: row[4], Bypassed: bypassed,
+			NotNull: row[1] == "1", Maintained: row[2] == "1", Invisible: row[3] == "1", Type: row[4],
+			Bypassed: cascade(definition), Refers: startsForeignKey(definition, row[0]),
 		}
 	}
 	return facts, err
 }
 
-// cascade describes a foreign key whose action changes the table's rows, which neither ON UPDATE CURRENT_TIMESTAMP
-// nor a trigger notices. It reads SHOW CREATE TABLE, since MariaDB lists no foreign keys to a role that can only read.
-func (s *mySQLSession) cascade(ctx context.Context, table sqltext.Name) (string, error) {
+// definition is SHOW CREATE TABLE, or nothing for a view. MariaDB lists no foreign keys in any other way to a role that can only read.
+func (s *mySQLSession) definition(ctx context.Context, table sqltext.Name) (sqltext.Tokens, error) {
 	isTable, err := texts(ctx, s.c, "SELECT 1 FROM information_schema.tables"+ofTable+" AND table_type <> 'VIEW'", table.Schema, table.Name)
 	if err != nil || len(isTable) == 0 {
-		return "", err
+		return nil, err
 	}
 	rows, err := texts(ctx, s.c, "SHOW CREATE TABLE "+mySQLName(table))
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	ts, _, _ := sqltext.MySQL.Lex(rows[0][1])
-	for i, t := range ts {
-		event, action := ts.At(i+1), ts.At(i+2)
+	return ts, nil
+}
+
+// cascade describes a foreign key whose action changes a table's rows, which neither ON UPDATE CURRENT_TIMESTAMP nor a trigger notices.
+func cascade(definition sqltext.Tokens) string {
+	for i, t := range definition {
+		event, action := definition.At(i+1), definition.At(i+2)
 		changesRow := action.Is("set") || event.Is("update") && action.Is("cascade")
 		if t.Is("on") && event.Is("update", "delete") && changesRow {
-			return fmt.Sprintf("a foreign key's ON %s action changes rows without moving any cursor", event.Text), nil
+			return fmt.Sprintf("a foreign key's ON %s action changes rows without moving any cursor", event.Text)
 		}
 	}
-	return "", nil
+	return ""
+}
+
+func startsForeignKey(definition sqltext.Tokens, column string) bool {
+	for i, t := range definition {
+		if t.Is("foreign") && definition.At(i+1).Is("key") && definition.At(i+3).Text == sqltext.MySQL.Ident(column) {
+			return true
+		}
+	}
+	return false
 }
 
 func mySQLName(table sqltext.Name) string {

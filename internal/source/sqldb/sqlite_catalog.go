@@ -32,11 +32,12 @@ func (s *sqLiteSession) tables(ctx context.Context) ([]sqltext.Name, error) {
 
 func (s *sqLiteSession) facts(ctx context.Context, table sqltext.Name) (map[string]source.Facts, error) {
 	rows, err := texts(ctx, s.c, `SELECT name, "notnull", (SELECT group_concat(sql, ';') FROM sqlite_schema
-		WHERE type = 'trigger' AND tbl_name = ?1 AND sql LIKE '% UPDATE ON %') FROM pragma_table_xinfo(?1)`, table.Name)
+		WHERE type = 'trigger' AND tbl_name = ?1 AND sql LIKE '% UPDATE ON %'),
+		name COLLATE NOCASE IN (SELECT "from" FROM pragma_foreign_key_list(?1) WHERE seq = 0) FROM pragma_table_xinfo(?1)`, table.Name)
 	facts := map[string]source.Facts{}
 	for _, row := range rows {
 		triggers, _, _ := sqltext.SQLite.Lex(row[2])
-		facts[row[0]] = source.Facts{NotNull: row[1] == "1", Maintained: source.Assigns(triggers, row[0])}
+		facts[row[0]] = source.Facts{NotNull: row[1] == "1", Maintained: source.Assigns(triggers, row[0]), Refers: row[3] == "1"}
 	}
 	return facts, err
 }
