@@ -95,13 +95,13 @@ const (
 
 // TooCostly says why a full refresh is expected to be faster than following some old and new rows, which are a share of the inputs.
 func (t Timings) TooCostly(rows int64, share float64) Reason {
-	comparable := t.Share > 0 && share < 3*t.Share
+	similar := t.Share > 0 && share < 3*t.Share
 	switch {
 	case t.Full < quick && rows <= fewChanges:
 		return Reason{}
-	case comparable && t.Incremental*share/t.Share > t.Full:
+	case similar && t.Incremental*share/t.Share > t.Full:
 		return Reason{Cause: SlowerBefore}
-	case !comparable && share > largeShare:
+	case !similar && share > largeShare:
 		return Reason{Cause: ManyChanges}
 	}
 	return Reason{}
