@@ -8,7 +8,7 @@ import (
 	"io"
 )
 
-// CopyTo runs sql, which ends in COPY ... TO STDOUT, and returns the number of rows.
+// CopyTo runs sql, which has one COPY ... TO STDOUT, and writes once per message. It returns the last statement's number of rows.
 func (c *Conn) CopyTo(ctx context.Context, w io.Writer, sql string) (int64, error) {
 	tag, err := c.raw().CopyTo(ctx, w, sql)
 	return tag.RowsAffected(), failed(sql, err)

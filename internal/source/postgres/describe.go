@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"nightload/internal/pg"
+	"nightload/internal/project"
 	"nightload/internal/source"
 )
 
@@ -43,53 +44,47 @@ const catalogSQL = `
 // withoutNUL takes \u0000 out of JSON text, setting escaped backslashes aside first.
 const withoutNUL = `replace(replace(replace(%s::text, '\\', chr(1)), '\u0000', ''), chr(1), '\\')::json`
 
-// Describe implements source.Source.
+// Describe implements source.Source. A plain file takes two round trips, as a source may be far away and have many tables.
 func (s *Source) Describe(ctx context.Context, shape *source.Shape) error {
 	q, err := source.Unbounded(shape.Step, shape.Params)
 	if err != nil {
 		return err
 	}
-	var at server
-	var relations []uint32
-	err = s.do(ctx, func(c *pg.Conn) error {
-		var err error
-		at, err = s.server(ctx, c)
-		if err != nil {
-			return err
+	var found description
+	view := s.current()
+	err = s.inView(ctx, view, func(c *pg.Conn) (err error) {
+		found, err = s.readCatalog(ctx, c, view, shape, q.Text)
+		if err == nil {
+			err = found.describeColumns(shape)
 		}
-		if err := c.Begin(ctx); err != nil { // to keep the query's locks until the session is released
+		switch {
+		case err != nil:
 			return err
+		case !isPlain(shape, found):
+			return describeMeaning(ctx, c, shape, q.Text)
 		}
-		fields, err := c.Describe(ctx, q.Text)
-		if err != nil {
-			return err
-		}
-		relations, err = pg.Values[uint32](ctx, c, lockedSQL)
-		if err != nil {
-			return err
-		}
-		found, err := readCatalog(ctx, c, fields)
-		if err != nil {
-			return err
-		}
-		if err := found.describeColumns(shape); err != nil {
-			return err
-		}
-		shape.Rows = found.Rows
-		if isPlain(shape, found) {
-			found.describeKeys(shape)
-			findInstability(shape, nil)
-		} else if err := describeMeaning(ctx, c, shape, q.Text); err != nil {
-			return err
-		}
-		shape.Identity, shape.Format = fmt.Sprintf("%s/%d", at.identity, found.table), copyFormat(shape, at.version)
-		return found.describeSequence(ctx, c, shape)
+		found.describeKeys(shape)
+		findInstability(shape, nil)
+		return nil
 	})
-	if err == nil && shape.Cursor != nil {
-		err = s.describeRevision(ctx, shape, relations, at.timeline)
+	if taken := s.current(); err == nil && shape.Cursor != nil && taken != nil && taken != view { // it may be older than what was read
+		var b pg.Batch
+		found.queueRevision(&b, taken, shape)
+		err = s.inView(ctx, taken, func(c *pg.Conn) error { return c.Send(ctx, &b) })
 	}
-	return locate(err, q)
+	if err != nil {
+		return locate(err, q)
+	}
+	shape.Rows, shape.Format = found.Rows, copyFormat(shape, found.server.version)
+	shape.Identity = fmt.Sprintf("%s/%d", found.server.identity, found.table)
+	if shape.Cursor != nil {
+		found.describeSequence(shape)
+		found.describeRevision(shape)
+	}
+	return nil
 }
+
+const binaryFormat = "FORMAT binary"
 
 // copyFormat is binary, unless an interval may be infinite, as it can from version 17 on.
 // An older warehouse refuses that as text, but in binary takes it for 178,956,970 years.
@@ -98,33 +93,68 @@ func copyFormat(shape *source.Shape, version int) string {
 	if version >= 170000 && slices.ContainsFunc(shape.Columns, isInterval) {
 		return source.TextFormat
 	}
-	return "FORMAT binary"
+	return binaryFormat
 }
 
 // description is what the catalog says of a query's result, and of the table of its first column that has one.
 type description struct {
+	tableFacts
+	server    server
+	fields    []pgconn.FieldDescription
+	table     uint32
+	relations string // an array of those that the query reads
+	sequences []sequence
+	revision  revision
+}
+
+// tableFacts is a row of catalogSQL.
+type tableFacts struct {
 	Types   [][2]string // at the source, and in staging
 	Rows    float64
 	IsTable bool
 	Keys    [][]uint16
-
-	fields []pgconn.FieldDescription
-	table  uint32
 }
 
-func readCatalog(ctx context.Context, c *pg.Conn, fields []pgconn.FieldDescription) (description, error) {
-	var table uint32
+func (s *Source) readCatalog(ctx context.Context, c *pg.Conn, view *snapshot, shape *source.Shape, sql string) (d description, err error) {
+	d.server, err = s.server(ctx, c)
+	if err != nil {
+		return d, err
+	}
+	d.fields, d.relations, err = c.DescribeAndAsk(ctx, sql, "SELECT ARRAY("+lockedSQL+")")
+	if err != nil {
+		return d, err
+	}
 	var oids []uint32
 	var modifiers []int32
-	for _, f := range fields {
-		table = cmp.Or(table, f.TableOID)
+	for _, f := range d.fields {
+		d.table = cmp.Or(d.table, f.TableOID)
 		oids = append(oids, f.DataTypeOID)
 		modifiers = append(modifiers, f.TypeModifier)
 	}
-	d, err := pg.Struct[description](ctx, c, catalogSQL, table, oids, modifiers)
-	d.fields, d.table = fields, table
+	var b pg.Batch
+	b.Exec("BEGIN", planOnceSQL)
+	pg.QueueStruct(&b, &d.tableFacts, catalogSQL, d.table, oids, modifiers)
+	if name, ok := project.Resolve(shape.Step.Cursor, d.names()); ok {
+		cursor := d.fields[slices.Index(d.names(), name)]
+		pg.QueueStructs(&b, &d.sequences, sequenceSQL, cursor.TableOID, int16(cursor.TableAttributeNumber))
+	}
+	b.Exec("COMMIT")
+	if shape.Step.Cursor != "" {
+		d.queueRevision(&b, view, shape)
+	}
+	err = c.Send(ctx, &b)
 	return d, err
 }
+
+func (d description) names() (names []string) {
+	for _, f := range d.fields {
+		names = append(names, f.Name)
+	}
+	return names
+}
+
+// planOnceSQL is for the catalog's queries, which take longer to plan than to run.
+const planOnceSQL = "SET LOCAL plan_cache_mode = force_generic_plan"
 
 func (d description) describeColumns(shape *source.Shape) error {
 	for i, types := range d.Types {

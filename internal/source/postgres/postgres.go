@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -108,27 +109,38 @@ func (s *Source) Extract(ctx context.Context, req source.Request, w io.Writer) (
 			return out, locate(err, q)
 		}
 	}
-	settings := ""
+	out.Rows, err = s.copyOut(ctx, view, req, sql, w)
+	return out, locate(err, q)
+}
+
+// copyOut runs an extract's query in the view, in one round trip. The statements of one message are one transaction.
+func (s *Source) copyOut(ctx context.Context, view *snapshot, req source.Request, sql string, w io.Writer) (rows int64, err error) {
+	statements := importSQL(view.settled)
 	if req.Window.To != nil && req.Shape.Exhaustive && len(req.CompleteBy) == 0 && len(req.Shape.Step.Outline.Tables) == 1 {
-		settings = "SET LOCAL enable_indexscan = off; " // a bitmap reads each page of a chunk once, and keeps the table's order
+		// A bitmap reads each page of a chunk once, and keeps the table's order.
+		statements = append(statements, "SET LOCAL enable_indexscan = off")
 	}
-	var rewritten []string
-	err = s.inSnapshot(ctx, view, view.settled, func(c *pg.Conn) (err error) {
-		out.Rows, err = c.CopyTo(ctx, w, settings+"COPY ("+sql+") TO STDOUT ("+req.Shape.Format+")")
-		if err == nil {
-			rewritten, err = pg.Values[string](ctx, c, rewrittenSQL)
-		}
+	statements = append(statements, "COPY ("+sql+") TO STDOUT ("+req.Shape.Format+")", rewrittenSQL)
+	var rewritten int64
+	err = s.inView(ctx, view, func(c *pg.Conn) (err error) {
+		counted := source.RowCounter{Writer: w, Add: func(n int64) { rows += n }}
+		rewritten, err = c.CopyTo(ctx, counted, strings.Join(statements, "; "))
 		return err
 	})
-	if len(rewritten) > 0 {
+	switch {
+	case err != nil:
+		return 0, err
+	case rewritten > 0:
 		s.discard(view)
-		err = pg.Passing(req.Shape.Step.Errorf("%s was truncated, rewritten or replaced at the source during the run", rewritten[0]))
+		return 0, pg.Passing(req.Shape.Step.Errorf("a table that it reads was truncated, rewritten or replaced at the source during the run"))
+	case req.Shape.Format == binaryFormat:
+		rows-- // the trailer has a message of its own
 	}
-	return out, locate(err, q)
+	return rows, nil
 }
 
 // rewrittenSQL lists the tables that this transaction has read and whose files are newer than its snapshot.
 // TRUNCATE and a rewriting ALTER TABLE are not MVCC-safe: to an earlier snapshot, the table looks empty.
 const rewrittenSQL = `
-	SELECT relation::regclass::text FROM (` + lockedSQL + `) l LEFT JOIN pg_class c ON c.oid = relation
+	SELECT FROM (` + lockedSQL + `) l LEFT JOIN pg_class c ON c.oid = relation
 	WHERE pg_relation_filenode(relation) <> coalesce(relfilenode, 0) AND pg_index_has_property(relation, 'index_scan') IS NULL`

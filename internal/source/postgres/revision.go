@@ -1,8 +1,6 @@
 package postgres
 
 import (
-	"context"
-
 	"nightload/internal/pg"
 	"nightload/internal/source"
 	"nightload/internal/sqltext"
@@ -87,10 +85,10 @@ type revision struct {
 	Copy        string
 }
 
-// describeRevision sets the shape's Revision, given the relations that its query reads. It is never newer than the snapshot
-// that the extract will read, or a change would count as loaded before its rows were.
-func (s *Source) describeRevision(ctx context.Context, shape *source.Shape, relations []uint32, timeline string) error {
-	calls, names := []string{}, shape.Names()
+// queueRevision reads the revision as the view sees it, if there is one. It must never be newer than the
+// snapshot that the extract will read, or a change would count as loaded before its rows were.
+func (d *description) queueRevision(b *pg.Batch, view *snapshot, shape *source.Shape) {
+	calls, names := []string{}, d.names()
 	code := shape.Step.File.Code
 	for i, t := range code {
 		if t.IsName() && code.At(i+1).Is("(") {
@@ -100,22 +98,19 @@ func (s *Source) describeRevision(ctx context.Context, shape *source.Shape, rela
 			names = append(names, t.Name())
 		}
 	}
-	var found revision
-	read := func(c *pg.Conn) (err error) {
-		found, err = pg.Struct[revision](ctx, c, revisionSQL, append([]uint32{}, relations...), calls, names)
-		return err
+	b.Exec("BEGIN")
+	if view != nil {
+		b.Exec(importSQL(view.settled)...)
 	}
-	if err := s.do(ctx, read); err != nil {
-		return err
-	}
-	if view := s.current(); view != nil {
-		if err := s.inSnapshot(ctx, view, view.settled, read); err != nil {
-			return err
-		}
-	}
-	shape.Revision = sqltext.Digest(append(found.Definitions, found.Copy, timeline)...)
+	b.Exec(planOnceSQL)
+	pg.QueueStruct(b, &d.revision, revisionSQL, d.relations, calls, names)
+	b.Exec("COMMIT")
+}
+
+func (d description) describeRevision(shape *source.Shape) {
+	found := d.revision
+	shape.Revision = sqltext.Digest(append(found.Definitions, found.Copy, d.server.timeline)...)
 	if found.Copy != "" {
 		shape.HidesLateCommits(found.Copy + ", so a late commit cannot be seen coming")
 	}
-	return nil
 }

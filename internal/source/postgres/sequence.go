@@ -1,11 +1,8 @@
 package postgres
 
 import (
-	"context"
 	"fmt"
-	"slices"
 
-	"nightload/internal/pg"
 	"nightload/internal/source"
 )
 
@@ -18,25 +15,25 @@ const sequenceSQL = `
 		UNION ALL SELECT objid FROM pg_depend
 			WHERE refclassid = 'pg_class'::regclass AND refobjid = $1 AND refobjsubid = $2 AND classid = refclassid AND deptype = 'i')`
 
+// sequence is a row of sequenceSQL.
+type sequence struct {
+	OID      uint32
+	Name     string
+	Cache    int64
+	Readable bool
+}
+
 // describeSequence looks at the sequence behind a numeric cursor, if there is one.
-func (d description) describeSequence(ctx context.Context, c *pg.Conn, shape *source.Shape) error {
-	if shape.Cursor == nil || shape.Cursor.IsTime() {
-		return nil
+func (d description) describeSequence(shape *source.Shape) {
+	if shape.Cursor.IsTime() {
+		return
 	}
-	field := d.fields[slices.Index(shape.Names(), shape.Cursor.Column)]
-	sequences, err := pg.Structs[struct {
-		OID      uint32
-		Name     string
-		Cache    int64
-		Readable bool
-	}](ctx, c, sequenceSQL, field.TableOID, int16(field.TableAttributeNumber))
-	for _, sequence := range sequences {
-		if sequence.Readable {
-			shape.Cursor.Sequence = sequence.OID
+	for _, s := range d.sequences {
+		if s.Readable {
+			shape.Cursor.Sequence = s.OID
 		}
-		if sequence.Cache > 1 {
-			shape.HidesLateCommits(fmt.Sprintf("%s has CACHE %d, so its values come out of order", sequence.Name, sequence.Cache))
+		if s.Cache > 1 {
+			shape.HidesLateCommits(fmt.Sprintf("%s has CACHE %d, so its values come out of order", s.Name, s.Cache))
 		}
 	}
-	return err
 }

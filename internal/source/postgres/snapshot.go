@@ -49,22 +49,16 @@ const firstSQL = `
 	SELECT pg_export_snapshot(), now(), localtimestamp, pg_is_in_recovery(), xmax + age((xmax % 4294967296)::text::xid)
 	FROM txid_snapshot_xmax(txid_current_snapshot()) xmax`
 
-// inSnapshot runs fn in a transaction that reads one of the view's snapshots, and ends with it.
-func (s *Source) inSnapshot(ctx context.Context, v *snapshot, id string, fn func(*pg.Conn) error) error {
-	imported := false
-	err := s.do(ctx, func(c *pg.Conn) error {
-		err := c.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET TRANSACTION SNAPSHOT "+sqltext.Literal(id))
-		if err != nil {
-			return err
-		}
-		imported = true
-		return fn(c)
-	})
-	if err != nil && !imported && ctx.Err() == nil && s.lost(ctx, v) {
+// importSQL has a transaction read one of a view's snapshots.
+func importSQL(id string) []string {
+	return []string{"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY", "SET TRANSACTION SNAPSHOT " + sqltext.Literal(id)}
+}
+
+// inView runs fn, which imports a snapshot of the view, if there is one. If it fails and the view is gone, it is worth another try.
+func (s *Source) inView(ctx context.Context, v *snapshot, fn func(*pg.Conn) error) error {
+	err := s.do(ctx, fn)
+	if err != nil && ctx.Err() == nil && v != nil && s.lost(ctx, v) {
 		return pg.Passing(err)
-	}
-	if pg.Transient(err) { // the snapshot's session may have gone the same way
-		s.lost(ctx, v)
 	}
 	return err
 }
@@ -207,8 +201,8 @@ func (s *Source) ceiling(ctx context.Context, v *snapshot, shape *source.Shape) 
 	}
 	sql := fmt.Sprintf("SELECT coalesce(max(%s)::text, '') FROM (%s\n) s WHERE %s", column, q.Text, plausible)
 	var text string
-	err = s.inSnapshot(ctx, v, v.early, func(c *pg.Conn) (err error) {
-		text, err = pg.Value[string](ctx, c, sql)
+	err = s.inView(ctx, v, func(c *pg.Conn) (err error) {
+		text, err = c.LastValue(ctx, strings.Join(append(importSQL(v.early), sql), "; "))
 		return err
 	})
 	if err != nil {
