@@ -26,7 +26,7 @@ const typesSQL = `
 		ELSE 'text' || suffix END) ORDER BY i)
 	FROM unnest($2::oid[], $3::int[]) WITH ORDINALITY c(type, modifier, i)
 	JOIN pg_type t ON t.oid = c.type
-	LEFT JOIN pg_type e ON e.typarray = t.oid,
+	LEFT JOIN pg_type e ON e.oid = t.typelem AND e.typarray = t.oid,
 	LATERAL (SELECT CASE WHEN e.oid IS NULL THEN '' ELSE '[]' END) s(suffix)`
 
 // catalogSQL returns those types and lists the keys of a table, in one
@@ -132,7 +132,7 @@ func (s *Source) readCatalog(ctx context.Context, c *pg.Conn, view *snapshot, sh
 		modifiers = append(modifiers, f.TypeModifier)
 	}
 	var b pg.Batch
-	b.Exec("BEGIN", planOnceSQL)
+	b.Exec("BEGIN", byIndexSQL)
 	pg.QueueStruct(&b, &d.tableFacts, catalogSQL, d.table, oids, modifiers)
 	if name, ok := project.Resolve(shape.Step.Cursor, d.names()); ok {
 		cursor := d.fields[slices.Index(d.names(), name)]
@@ -153,8 +153,9 @@ func (d description) names() (names []string) {
 	return names
 }
 
-// planOnceSQL is for the catalog's queries, which take longer to plan than to run.
-const planOnceSQL = "SET LOCAL plan_cache_mode = force_generic_plan"
+// byIndexSQL has the catalog's queries planned once, as lookups, so that their cost does not grow with the number of tables.
+const byIndexSQL = `SELECT set_config('plan_cache_mode', 'force_generic_plan', true),
+	set_config('enable_seqscan', 'off', true), set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true)`
 
 func (d description) describeColumns(shape *source.Shape) error {
 	for i, types := range d.Types {

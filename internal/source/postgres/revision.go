@@ -16,8 +16,8 @@ const lockedSQL = `
 const reachedSQL = `
 	reached(class, id) AS (
 		SELECT 'pg_class'::regclass::oid, unnest($1::oid[])
-		UNION SELECT tableoid, oid FROM pg_proc WHERE proname = ANY ($2::name[]) AND oid >= 16384
-		UNION SELECT tableoid, oid FROM pg_type WHERE typname = ANY ($3::name[]) AND typtype IN ('e', 'd') AND oid >= 16384
+		UNION SELECT tableoid, oid FROM pg_proc WHERE proname = ANY ($2::name[]) AND oid::bigint >= 16384
+		UNION SELECT tableoid, oid FROM pg_type WHERE typname = ANY ($3::name[]) AND typtype IN ('e', 'd') AND oid::bigint >= 16384
 		UNION SELECT used.* FROM reached r, LATERAL (
 			SELECT r.class, inhrelid FROM pg_inherits WHERE r.class = 'pg_class'::regclass AND inhparent = r.id
 			UNION ALL SELECT 'pg_type'::regclass, atttypid FROM pg_attribute WHERE r.class = 'pg_class'::regclass AND attrelid = r.id
@@ -102,7 +102,7 @@ func (d *description) queueRevision(b *pg.Batch, view *snapshot, shape *source.S
 	if view != nil {
 		b.Exec(importSQL(view.settled)...)
 	}
-	b.Exec(planOnceSQL)
+	b.Exec(byIndexSQL)
 	pg.QueueStruct(b, &d.revision, revisionSQL, d.relations, calls, names)
 	b.Exec("COMMIT")
 }
