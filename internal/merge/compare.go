@@ -54,6 +54,11 @@ func compare(ctx context.Context, t target, job *Job, e evaluated, within storag
 	}
 	d := diff{rows: e.rows, stored: c.stored, within: within, wasEmpty: !filled}
 	allNew := !filled && t.Mode != project.History
+	if filled && job.Owners == nil {
+		if same, err := c.storedAlready(ctx, job); err != nil || same {
+			return d, err
+		}
+	}
 	if filled {
 		if allNew, err = c.onlyInserts(ctx, job); err != nil {
 			return d, err

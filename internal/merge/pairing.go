@@ -20,16 +20,18 @@ const pairByIdentitySQL = `
 	WHERE t.ctid IS NULL OR {differ}`
 
 // pairByIdentity defines the diff of the new and changed rows.
-func (c comparison) pairByIdentity() storage.Scratch {
+func (c comparison) pairByIdentity() storage.Scratch { return c.scratch("diff", c.pairsSQL()) }
+
+func (c comparison) pairsSQL() string {
 	on := sqltext.And(c.given.match("t", "n"), c.current(), c.within.Condition, c.near)
 	stored := c.stored + " t ON " + on
 	if c.probes && c.near == "" {
 		stored = "LATERAL (SELECT t.tableoid, t.ctid, t.* FROM " + c.stored + " t WHERE " + on + " LIMIT 1) t ON true"
 	}
-	return c.scratch("diff", sqltext.Fill(pairByIdentitySQL, sqltext.Parts{
+	return sqltext.Fill(pairByIdentitySQL, sqltext.Parts{
 		"op": op, "insert": opInsert, "update": opUpdate, "address": c.store.Address(), "dates": c.datesOf("n"),
 		"rows": c.rows, "stored": stored, "differ": differ(c.Table),
-	}))
+	})
 }
 
 // plainEquality matches the types whose equal values are the same value.
@@ -134,7 +136,7 @@ func neighbours(ctx context.Context, t target, e evaluated) (string, error) {
 
 // onlyInserts reports whether every row of a delta is new and nothing can leave, so that there is nothing to compare.
 func (c comparison) onlyInserts(ctx context.Context, job *Job) (bool, error) {
-	if c.near == "" || !job.partial() || job.listsKeys() || !c.OneToOne || !c.TracesIdentity() || c.Mode != project.Merge {
+	if c.near == "" || !c.onlyUpserts(job) {
 		return false, nil
 	}
 	on := sqltext.And(c.given.match("t", "n"), c.near, c.within.Condition)
@@ -146,4 +148,21 @@ func (c comparison) onlyInserts(ctx context.Context, job *Job) (bool, error) {
 		first = none("(SELECT * FROM " + c.rows + " n LIMIT 20)")
 	}
 	return pg.Value[bool](ctx, c.work.Main, "SELECT "+sqltext.And(first, none(c.rows)))
+}
+
+// onlyUpserts reports whether each row of a delta is inserted or replaces one stored row, and nothing else happens.
+func (c comparison) onlyUpserts(job *Job) bool {
+	return job.partial() && !job.listsKeys() && c.OneToOne && c.TracesIdentity() && c.Mode == project.Merge
+}
+
+// fewRows is about what the lookback reads again on a quiet night.
+const fewRows = 100
+
+// storedAlready reports whether a small delta would change nothing, which is quicker to ask than to make the diff's table.
+func (c comparison) storedAlready(ctx context.Context, job *Job) (bool, error) {
+	if c.read > fewRows || !c.onlyUpserts(job) || c.canLeave(job) || narrowed(c.target, job) || c.gathered || !c.store.Traits().Local {
+		return false, nil
+	}
+	changes, err := c.work.Main.LastValue(ctx, storage.Probing+"SELECT count(*) FROM ("+c.pairsSQL()+") p")
+	return changes == "0", err
 }
