@@ -11,7 +11,7 @@ import (
 
 // change selects the old and new rows of a linear node that has changed: its columns, and Sign. Rows may cancel each other.
 func (t *tree) change(rel analyze.Rel, changes Changes) string {
-	w := writer(nil)
+	w := t.writer(nil)
 	switch r := rel.(type) {
 	case *analyze.Filter:
 		return "SELECT * FROM (" + t.change(r.Input, changes) + ") i WHERE " + w.Expr(r.Condition)
@@ -32,7 +32,7 @@ func (t *tree) change(rel analyze.Rel, changes Changes) string {
 	case *analyze.Join:
 		return t.joinChange(r, changes)
 	}
-	return "SELECT " + list(leafList(rel), []string{Sign}) + " FROM " + changes[tableOf(rel)] + " t"
+	return leafChange(rel, changes)
 }
 
 // A join's change is that of its left side with the new right side, and that of its right side with the old left side.
@@ -60,7 +60,7 @@ const (
 )
 
 func (t *tree) joinChange(j *analyze.Join, changes Changes) string {
-	w := writer(nil)
+	w := t.writer(nil)
 	parts := sqltext.Parts{
 		"sign": Sign, "columns": list(names(j.Columns())), "kind": string(j.Kind), "on": "true", "left": w.SQL(j.Left), "right": w.SQL(j.Right),
 		"lateral": map[bool]string{true: "LATERAL "}[j.Lateral], "left_change": "left_change", "right_change": "right_change",

@@ -44,12 +44,21 @@ type Plan struct {
 type Input struct {
 	Table   sqltext.Name
 	Columns []Column
+
+	// clocked has those of Columns that are not the table's own, but comparisons with the clock.
+	clocked map[string]*analyze.Expr
 }
 
-// Names lists the names of the columns.
+// Names lists the table's own columns that a change must have.
 func (in Input) Names() (names []string) {
 	for _, c := range in.Columns {
-		names = append(names, c.Name)
+		if in.clocked[c.Name] == nil {
+			names = appendNew(names, c.Name)
+			continue
+		}
+		for _, column := range in.clocked[c.Name].Columns() {
+			names = appendNew(names, column.Name)
+		}
 	}
 	return names
 }
@@ -96,6 +105,7 @@ func Build(q catalog.Query, facts Facts, o Options) (*Plan, error) {
 	}
 	t.learn(facts)
 	t.readCopies(o.Copies)
+	t.liftClocks()
 	t.steady = o.IgnoreStamps && onlyStamps(t.root)
 	p := &Plan{Opaque: opaque(t.root)}
 	var keys []*analyze.Column
@@ -127,10 +137,13 @@ func (p *Plan) addInputs(stage *Stage) {
 		i := slices.IndexFunc(p.Inputs, func(in Input) bool { return in.Table == scan.Table.Name })
 		if i < 0 {
 			i = len(p.Inputs)
-			p.Inputs = append(p.Inputs, Input{Table: scan.Table.Name})
+			p.Inputs = append(p.Inputs, Input{Table: scan.Table.Name, clocked: map[string]*analyze.Expr{}})
 		}
 		for _, column := range scan.Output {
 			p.Inputs[i].Columns = appendNew(p.Inputs[i].Columns, Column{column.Name, stage.tree.typeOf(column)})
+			if e := stage.tree.clocked[column]; e != nil {
+				p.Inputs[i].clocked[column.Name] = e
+			}
 		}
 	}
 }
@@ -138,10 +151,11 @@ func (p *Plan) addInputs(stage *Stage) {
 // Signature changes when what a plan has stored cannot serve another: it covers all that the statements take for granted.
 func (p *Plan) Signature() string {
 	all := Changes{}
+	parts := []string{fmt.Sprint(p.KeyIndex() != nil), p.Key()}
 	for _, in := range p.Inputs {
 		all[in.Table] = "change"
+		parts = append(parts, fmt.Sprint(in.Table, in.Columns))
 	}
-	parts := []string{fmt.Sprint(p.Inputs, p.KeyIndex() != nil), p.Key()}
 	for _, stage := range p.stages() {
 		all[stage.Table] = "change"
 		parts = append(parts, stage.Table.String(), stage.Rows(nil))

@@ -30,7 +30,7 @@ func (k Keys) Conditions(expr string) []string {
 }
 
 // writer spells nodes that read stores. limited gives the conditions, if any, that each pick some of a leaf's rows.
-func writer(limited func(leaf analyze.Rel) []string) analyze.Writer {
+func (t *tree) writer(limited func(leaf analyze.Rel) []string) analyze.Writer {
 	return analyze.Writer{Replace: func(rel analyze.Rel) (string, bool) {
 		switch rel.(type) {
 		case *analyze.Scan, *stored:
@@ -38,10 +38,26 @@ func writer(limited func(leaf analyze.Rel) []string) analyze.Writer {
 			return "", false
 		}
 		if limited == nil || limited(rel) == nil {
-			return leafSQL(rel, tableOf(rel).SQL()), true
+			return t.leafSQL(rel), true
 		}
-		return pick("*", rel, tableOf(rel).SQL(), nil, limited(rel)), true
+		return pick("*", t.leafSQL(rel), nil, limited(rel)), true
 	}}
+}
+
+// leafSQL selects a leaf's rows.
+func (t *tree) leafSQL(leaf analyze.Rel) string {
+	items := leafList(leaf)
+	for i, column := range leaf.Columns() {
+		if _, isInput := leaf.(*analyze.Scan); isInput && t.clocked[column] != nil {
+			items[i] = inRow(t.clocked[column]) + " AS " + analyze.ColumnName(column)
+		}
+	}
+	return "SELECT " + list(items) + " FROM " + tableOf(leaf).SQL() + " t"
+}
+
+// leafChange selects a leaf's old and new rows, with Sign.
+func leafChange(leaf analyze.Rel, changes Changes) string {
+	return "SELECT " + list(leafList(leaf), []string{Sign}) + " FROM " + changes[tableOf(leaf)] + " t"
 }
 
 func leafList(leaf analyze.Rel) (items []string) {
@@ -51,18 +67,14 @@ func leafList(leaf analyze.Rel) (items []string) {
 	return items
 }
 
-func leafSQL(leaf analyze.Rel, table string) string {
-	return "SELECT " + list(leafList(leaf)) + " FROM " + table + " t"
-}
-
-// pick selects something from those rows of a table, read as a leaf, that meet a filter and any one of some conditions.
-func pick(what string, leaf analyze.Rel, table string, filter *analyze.Expr, conditions []string) string {
+// pick selects something from those of some rows that meet a filter and any one of some conditions.
+func pick(what, rows string, filter *analyze.Expr, conditions []string) string {
 	var selects []string
 	for _, condition := range conditions {
 		if filter != nil {
 			condition = sqltext.And(condition, spell(filter))
 		}
-		selects = append(selects, "SELECT "+what+" FROM ("+leafSQL(leaf, table)+") i WHERE "+condition)
+		selects = append(selects, "SELECT "+what+" FROM ("+rows+") i WHERE "+condition)
 	}
 	return strings.Join(selects, " UNION ALL ")
 }
@@ -73,15 +85,14 @@ func spell(e *analyze.Expr) string { return analyze.Writer{}.Expr(e) }
 func (s *Stage) Touched(changes Changes) string {
 	var selects []string
 	for _, leaf := range leaves(s.rel) {
-		change := changes[tableOf(leaf)]
-		if change == "" {
+		if changes[tableOf(leaf)] == "" {
 			continue
 		}
 		r := s.routing.of[leaf]
-		values := pick(spell(r.expr), leaf, change, r.filter, []string{"true"})
+		values := pick(spell(r.expr), leafChange(leaf, changes), r.filter, []string{"true"})
 		for via := r.via; via != nil; via = via.to.via {
 			to := via.to
-			values = pick(spell(to.expr), to.leaf, tableOf(to.leaf).SQL(), to.filter, []string{spell(via.match) + " IN (" + values + ")"})
+			values = pick(spell(to.expr), s.tree.leafSQL(to.leaf), to.filter, []string{spell(via.match) + " IN (" + values + ")"})
 		}
 		selects = appendNew(selects, values)
 	}
@@ -91,14 +102,14 @@ func (s *Stage) Touched(changes Changes) string {
 // Rows selects a stage's rows that have some keys, or all that it stores for nil.
 func (s *Stage) Rows(keys *Keys) string {
 	if keys == nil && s.top != nil {
-		return s.top.first(writer(nil).SQL(s.rel))
+		return s.top.first(s.tree.writer(nil).SQL(s.rel))
 	}
 	if keys == nil {
-		return writer(nil).SQL(s.rel)
+		return s.tree.writer(nil).SQL(s.rel)
 	}
-	w := writer(func(leaf analyze.Rel) []string {
+	w := s.tree.writer(func(leaf analyze.Rel) []string {
 		if r := s.routing.of[leaf]; r != nil && r.drives {
-			return r.reached(*keys)
+			return s.tree.reached(r, *keys)
 		}
 		return nil
 	})
@@ -106,12 +117,12 @@ func (s *Stage) Rows(keys *Keys) string {
 }
 
 // reached gives the conditions that pick those rows of a route's leaf that can matter to some keys.
-func (r *route) reached(keys Keys) []string {
+func (t *tree) reached(r *route, keys Keys) []string {
 	if r.via == nil {
 		return keys.Conditions(spell(r.expr))
 	}
 	to := r.via.to
-	return []string{spell(r.expr) + " IN (" + pick(spell(r.via.match), to.leaf, tableOf(to.leaf).SQL(), to.filter, to.reached(keys)) + ")"}
+	return []string{spell(r.expr) + " IN (" + pick(spell(r.via.match), t.leafSQL(to.leaf), to.filter, t.reached(to, keys)) + ")"}
 }
 
 // Keyed reports whether the stage can be evaluated for some keys alone.

@@ -23,6 +23,8 @@ type tree struct {
 	toOne map[*analyze.Expr]bool
 	// equated has the columns that a condition compares with others.
 	equated map[*analyze.Column]bool
+	// clocked has the comparison that each of the columns which liftClocks has added stands for.
+	clocked map[*analyze.Column]*analyze.Expr
 	// copies has the table that is read in place of each of some others.
 	copies map[sqltext.Name]*catalog.Table
 	// steady is set if all that is unstable in it is stamps that do not count.
@@ -36,7 +38,7 @@ func newTree(q catalog.Query) (*tree, error) {
 	}
 	t := &tree{
 		root: root, types: map[*analyze.Column]Type{}, arguments: map[*analyze.Column]analyze.Item{},
-		toOne: map[*analyze.Expr]bool{}, equated: map[*analyze.Column]bool{},
+		toOne: map[*analyze.Expr]bool{}, equated: map[*analyze.Column]bool{}, clocked: map[*analyze.Column]*analyze.Expr{},
 	}
 	if slices.ContainsFunc(analyze.Scans(root), func(s *analyze.Scan) bool { return s.Only && s.Table.HasParts }) {
 		return nil, errors.New("ONLY")

@@ -60,6 +60,7 @@ func (l tableLoad) refresh(ctx context.Context, own fetched) error {
 	}
 	if refreshed != nil {
 		job.By, job.Evaluated = nil, evaluated(refreshed)
+		job.OneSession = refreshed.Plan != nil && refreshed.Plan.Clocked() // another would have another time
 		logRefresh(&l.task.Detail, refreshed)
 	}
 	if job.Kept, err = l.kept(ctx, t); err != nil {

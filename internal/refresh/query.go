@@ -81,7 +81,7 @@ func (q Query) planWith(facts incremental.Facts) Planned {
 	switch {
 	case unknown != nil:
 		return Planned{Why: plan.Reason{Cause: plan.NotUnderstood, Subject: unknown.Error()}}
-	case q.Unstable != "" && (!p.Unstable() || len(p.Stores) == 0):
+	case q.Unstable != "" && (p.Unstable() && len(p.Stores) == 0 || !p.Unstable() && !p.Clocked()):
 		return Planned{Why: plan.Reason{Cause: plan.UsesUnstable, Subject: q.Unstable}}
 	}
 	return Planned{Plan: p, Facts: facts}

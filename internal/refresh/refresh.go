@@ -94,7 +94,7 @@ func (r *Result) follow(ctx context.Context, c *pg.Conn) (why plan.Reason, err e
 		return why, err
 	}
 	f := newFollower(c, r.Plan)
-	if err := f.take(ctx, changes); err != nil {
+	if err := f.take(ctx, changes, r.state.Clock); err != nil {
 		return why, err
 	}
 	if why := r.weigh(f.rows); !why.None() {
@@ -287,6 +287,12 @@ func (r *Result) Save(ctx context.Context, c *pg.Conn) error {
 		return Forget(ctx, c, r.job.Owner)
 	}
 	r.state.Inputs, r.state.Timings = r.job.Inputs, r.timings()
+	if r.Plan.Clocked() {
+		var err error
+		if r.state.Clock, err = pg.Value[string](ctx, c, "SELECT now()::text"); err != nil {
+			return err
+		}
+	}
 	if err := r.state.save(ctx, c, r.job.Owner); err != nil {
 		return err
 	}

@@ -62,12 +62,13 @@ func newFollower(c *pg.Conn, p *incremental.Plan) *follower {
 }
 
 // take takes in the changes of the inputs. They may have rows that cancel each other, and more columns.
-func (f *follower) take(ctx context.Context, changes incremental.Changes) (err error) {
+// since is the time of the last refresh.
+func (f *follower) take(ctx context.Context, changes incremental.Changes, since string) (err error) {
 	if err := f.conn.Exec(ctx, storage.Probing+roomToHash); err != nil {
 		return err
 	}
 	for _, in := range f.plan.Inputs {
-		if f.rows[in.Table], err = f.note(ctx, in.Table, changes[in.Table], in.Columns); err != nil {
+		if f.rows[in.Table], err = f.note(ctx, in.Table, in.Since(changes[in.Table], since), in.Columns); err != nil {
 			return err
 		}
 	}

@@ -21,6 +21,9 @@ var sizes = map[string]int{"regions": 6, "customers": 15, "orders": 40, "lines":
 
 var tables = []string{"regions", "customers", "orders", "lines", "visits"}
 
+// today is a date among the orders' that jumps about with the clock.
+const today = "(date '2024-01-01' + (extract(microseconds FROM now())::int % 110))"
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -62,6 +65,7 @@ func TestAgainstRebuild(t *testing.T) {
 			t.Run(fmt.Sprintf("line %d large %t", i+2, large), func(t *testing.T) {
 				defer c.Rollback(t.Context())
 				sql, mayBeFull := strings.CutPrefix(line, "full: ")
+				sql = strings.ReplaceAll(sql, "TODAY", today)
 				w := &world{t: t, conn: c, sql: sql, random: rand.New(rand.NewPCG(seed, uint64(2*i+variant)))}
 				w.start(large)
 				for night := range 8 {
@@ -81,6 +85,7 @@ type world struct {
 	sql    string
 	random *rand.Rand
 	plan   *incremental.Plan
+	clock  string // of the last refresh
 }
 
 func (w *world) exec(sql string) {
@@ -122,8 +127,16 @@ func (w *world) start(large bool) {
 	must(w.t, err)
 	w.exec("BEGIN")
 	w.check(fill(ctx, w.conn, w.plan))
-	w.exec("DROP TABLE IF EXISTS mart; CREATE TABLE mart AS " + w.plan.Select(nil) + "; COMMIT")
-	w.compare("the first load")
+	w.exec("DROP TABLE IF EXISTS mart; CREATE TABLE mart AS " + w.plan.Select(nil))
+	w.commit("the first load")
+}
+
+func (w *world) commit(when string) {
+	w.compare(when)
+	var err error
+	w.clock, err = pg.Value[string](w.t.Context(), w.conn, "SELECT now()::text")
+	must(w.t, err)
+	w.exec("COMMIT")
 }
 
 func insertSQL(table string, share float64) string {
@@ -160,7 +173,7 @@ func (w *world) night(night int) *incremental.Reason {
 		}
 	}
 	f := newFollower(w.conn, w.plan)
-	w.check(f.take(w.t.Context(), changes))
+	w.check(f.take(w.t.Context(), changes, w.clock))
 	o, err := f.propagate(w.t.Context())
 	w.check(err)
 	if !o.Unchanged {
@@ -170,8 +183,7 @@ func (w *world) night(night int) *incremental.Reason {
 		}
 		w.exec("DELETE FROM mart WHERE " + scope + "; INSERT INTO mart " + w.plan.Select(o.Keys))
 	}
-	w.exec("COMMIT")
-	w.compare(fmt.Sprint("night ", night))
+	w.commit(fmt.Sprint("night ", night))
 	return o.Obstacle
 }
 

@@ -13,6 +13,8 @@ import (
 type State struct {
 	// Inputs has the change counter or digest of all that it depended on then.
 	Inputs map[string]string
+	// Clock is the time of its transaction, if its plan compares rows with that.
+	Clock string `json:",omitempty"`
 	// Facts give the plan, which had the Signature.
 	Facts     incremental.Facts
 	Signature string

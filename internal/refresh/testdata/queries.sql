@@ -56,7 +56,13 @@ SELECT customer, count(*) AS n FROM orders GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 3
 SELECT id, amount FROM orders ORDER BY amount DESC NULLS LAST, id LIMIT 5 OFFSET 2
 SELECT a.id, b.id AS other FROM orders a JOIN lines b ON b.product = a.customer ORDER BY a.day, b.qty, 1, 2 LIMIT 3
 SELECT a.id, n FROM orders a, generate_series(1, 60) n ORDER BY a.day, 1, 2 LIMIT 20
-SELECT customer, max(day) AS last, current_date - max(day) AS idle FROM orders GROUP BY 1
+SELECT customer, max(day) AS last, TODAY - max(day) AS idle FROM orders GROUP BY 1
+SELECT status, count(*) AS n FROM orders WHERE day > (now() + (now() - date_trunc('second', now())) * 9e6 - (now() - '2024-01-01'::timestamptz))::date GROUP BY 1
+SELECT day, count(*) AS n FROM orders GROUP BY 1 HAVING day > TODAY
+SELECT id, day < TODAY AS past FROM orders WHERE day BETWEEN TODAY - 30 AND TODAY + 30 OR day > current_date
+SELECT customer, count(*) AS n, sum(amount) FILTER (WHERE TODAY - day < 20) AS recent FROM orders WHERE day >= TODAY - 60 GROUP BY 1
+SELECT c.name, count(*) FILTER (WHERE o.day > TODAY) AS n, count(o.id) AS m FROM customers c LEFT JOIN orders o ON o.customer = c.id AND o.day <= TODAY + 30 GROUP BY 1
+SELECT id FROM customers c WHERE NOT EXISTS (SELECT FROM orders o WHERE o.customer = c.id AND o.day::timestamp > TODAY)
 SELECT id FROM customers c WHERE EXISTS (SELECT * FROM orders o WHERE o.customer = c.id AND o.rush)
 SELECT id FROM customers c WHERE NOT EXISTS (SELECT FROM orders o JOIN lines l ON l.order_id = o.id WHERE o.customer = c.id AND l.qty > 2)
 SELECT id FROM customers WHERE id IN (SELECT customer FROM orders GROUP BY 1 HAVING count(*) > 2) OR region = 1
@@ -93,5 +99,6 @@ full: SELECT c.id, o.id AS other FROM customers c JOIN orders o ON o.customer < 
 full: SELECT c.name, sum(o.weight) AS w FROM orders o LEFT JOIN customers c ON c.id = o.customer GROUP BY 1
 full: SELECT o.id, r.name FROM orders o LEFT JOIN customers c ON c.id = o.customer JOIN regions r ON r.id = coalesce(c.region, 1)
 full: SELECT a.id, b.id AS other FROM customers a JOIN customers b ON a.town = b.town
-full: SELECT id FROM orders WHERE day < current_date
+full: SELECT id, day - TODAY AS wait FROM orders
+full: SELECT o.id FROM orders o JOIN lines l ON l.order_id = o.id WHERE o.day + l.qty < TODAY
 full: SELECT count(*) AS n FROM orders WHERE id > (SELECT count(*) FROM visits)

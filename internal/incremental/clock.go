@@ -1,0 +1,170 @@
+package incremental
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"nightload/internal/analyze"
+	"nightload/internal/catalog"
+	"nightload/internal/sqltext"
+	"nightload/internal/syntax"
+)
+
+// A comparison of a table's row with the clock, such as day > current_date - 30, is taken for one more column of that
+// table. Between two refreshes the clock then changes the rows for which the comparison has come out differently.
+
+// clockTypes has the type of each clock that stands still during a transaction, by how it is spelt.
+var clockTypes = map[string]string{
+	"now()": "timestamptz", "transaction_timestamp()": "timestamptz", "current_timestamp": "timestamptz",
+	"localtimestamp": "timestamp", "current_date": "date",
+}
+
+func clockType(e *analyze.Expr) string {
+	if len(e.Args) > 0 || e.Kind != syntax.Keyword && !e.Builtin {
+		return ""
+	}
+	return clockTypes[strings.ToLower(e.Template.Fill(nil))]
+}
+
+// at is an expression as it was at a time, which is spelt as a timestamptz.
+func at(e *analyze.Expr, time string) *analyze.Expr {
+	return e.Replace(func(part *analyze.Expr) *analyze.Expr {
+		if of := clockType(part); of != "" {
+			return analyze.Apply(syntax.Other, sqltext.Literal(time)+"::timestamptz::"+of)
+		}
+		return nil
+	})
+}
+
+// comparesWithClock reports whether an expression is a comparison that nothing but its columns and the clock can change.
+func comparesWithClock(e *analyze.Expr) bool {
+	comparison := e.Kind == syntax.Operator && len(e.Args) == 2 && slices.Contains([]string{"<", "<=", "=", ">=", ">"}, e.Name.String())
+	return comparison && !e.Pure() && movable(at(e, ""))
+}
+
+// liftClocks makes columns of those comparisons.
+func (t *tree) liftClocks() {
+	o := t.originsIn(t.root)
+	visible := map[*analyze.Scan]bool{}
+	lift := func(e *analyze.Expr) *analyze.Expr {
+		if !comparesWithClock(e) || len(e.Columns()) == 0 {
+			return nil
+		}
+		scan, _ := o.leaf[e.Columns()[0]].(*analyze.Scan)
+		strict := slices.ContainsFunc(e.Args, func(arg *analyze.Expr) bool { return arg.Column != nil })
+		if !visible[scan] || !over(e, scan.Output) || o.padded[e.Columns()[0]] && !strict {
+			return nil
+		}
+		return analyze.Ref(t.addClockColumn(scan, e))
+	}
+	analyze.Walk(t.root, func(rel analyze.Rel) {
+		clear(visible)
+		joinedScans(rel.Inputs(), visible)
+		switch r := rel.(type) {
+		case *analyze.Filter:
+			r.Condition = r.Condition.Replace(lift)
+		case *analyze.Join:
+			if r.On != nil {
+				r.On = r.On.Replace(lift)
+			}
+		case *analyze.Project:
+			replaceIn(r.Items, lift)
+		case *analyze.Aggregate:
+			replaceIn(r.Calls, lift)
+			t.replaceInArguments(r, lift)
+		}
+	})
+}
+
+func (t *tree) replaceInArguments(a *analyze.Aggregate, with func(*analyze.Expr) *analyze.Expr) {
+	for _, call := range a.Calls {
+		if item, ok := t.arguments[call.Column]; ok {
+			t.arguments[call.Column] = analyze.Item{Column: item.Column, Expr: item.Expr.Replace(with)}
+		}
+	}
+}
+
+// joinedScans notes the scans whose whole rows some nodes pass on.
+func joinedScans(rels []analyze.Rel, found map[*analyze.Scan]bool) {
+	for _, rel := range rels {
+		switch r := rel.(type) {
+		case *analyze.Scan:
+			found[r] = true
+		case *analyze.Filter, *analyze.Join:
+			joinedScans(rel.Inputs(), found)
+		}
+	}
+}
+
+func replaceIn(items []analyze.Item, with func(*analyze.Expr) *analyze.Expr) {
+	for i, item := range items {
+		items[i].Expr = item.Expr.Replace(with)
+	}
+}
+
+// addClockColumn gives a scan a column for a comparison, unless it has one.
+func (t *tree) addClockColumn(scan *analyze.Scan, e *analyze.Expr) *analyze.Column {
+	for _, column := range scan.Output {
+		if t.clocked[column] != nil && t.clocked[column].Same(e) {
+			return column
+		}
+	}
+	column := t.newColumn(Type{Name: "bool", SQL: "boolean"})
+	column.Name = fmt.Sprint("nightload_clock_", column.ID)
+	table := *scan.Table
+	table.Columns = append(slices.Clone(table.Columns), catalog.Column{Name: column.Name})
+	scan.Table, scan.Output, t.clocked[column] = &table, append(scan.Output, column), e
+	return column
+}
+
+// inRow spells an expression of a table's columns for its row t.
+func inRow(e *analyze.Expr) string {
+	return e.SQL(analyze.Speller{Column: func(c *analyze.Column) string { return "t." + sqltext.Ident(c.Name) }})
+}
+
+// Clocked reports whether the query compares rows of a table with the clock.
+func (p *Plan) Clocked() bool {
+	return slices.ContainsFunc(p.Inputs, func(in Input) bool { return len(in.clocked) > 0 })
+}
+
+// Since adds to a table's old and new rows, which may be empty, what the clock has done since a time.
+func (in Input) Since(change, time string) string {
+	if len(in.clocked) == 0 {
+		return change
+	}
+	var then, either, differs []string
+	for _, column := range in.Columns {
+		name, e := sqltext.Ident(column.Name), in.clocked[column.Name]
+		if e == nil {
+			then, either = append(then, "t."+name), append(either, "t."+name)
+			continue
+		}
+		then = append(then, inRow(at(e, time)))
+		either = append(either, fmt.Sprintf("CASE %s WHEN 1 THEN %s ELSE %s END AS %s", Sign, inRow(e), inRow(at(e, time)), name))
+		differs = append(differs, sqltext.And(passedOver(e, time), inRow(e)+" IS DISTINCT FROM "+inRow(at(e, time))))
+	}
+	sql := sqltext.Fill("SELECT {either}, {sign} FROM {table} t, (VALUES (1), (-1)) w({sign}) WHERE {differs}",
+		sqltext.Parts{"either": list(either), "sign": Sign, "table": in.Table.SQL(), "differs": strings.Join(differs, " OR ")})
+	if change != "" {
+		sql += " UNION ALL SELECT " + list(then, []string{Sign}) + " FROM " + change + " t"
+	}
+	return "(" + sql + ")"
+}
+
+// passedOver is the condition, which can use an index, that a column lies where the bound of a comparison has moved. It may be empty.
+func passedOver(e *analyze.Expr, time string) string {
+	for i, bound := range e.Args {
+		if value := e.Args[1-i]; len(bound.Columns()) == 0 && value.Pure() && !bound.Has(canTurnNull) {
+			ends := inRow(bound) + ", " + inRow(at(bound, time))
+			return fmt.Sprintf("%s BETWEEN least(%s) AND greatest(%[2]s)", inRow(value), ends)
+		}
+	}
+	return ""
+}
+
+// canTurnNull reports whether an operation could be NULL at one time and not at another, though its arguments never are.
+func canTurnNull(e *analyze.Expr) bool {
+	shifts := e.Builtin && slices.Contains([]string{"date_trunc", "timezone", "date"}, e.Name.Name)
+	return !shifts && !arithmetic(e) && clockType(e) == "" && e.Kind != syntax.Constant && e.Kind != syntax.Cast
+}
