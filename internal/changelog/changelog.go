@@ -22,6 +22,8 @@ type Entry struct {
 	Table   string
 	Rows    int64
 	Columns []string
+	// Updates is set if an old and a new row may be of one row of the table, and so the same in a reader's columns.
+	Updates bool
 }
 
 func (e Entry) tableSQL() string { return sqltext.Name{Schema: "etl", Name: e.Table}.SQL() }
@@ -52,11 +54,16 @@ func (e *Entry) Add(ctx context.Context, c *pg.Conn, rows string) error {
 
 // Finish adds the entry to the log, once the write is made.
 func (e *Entry) Finish(ctx context.Context, c *pg.Conn, after string) error {
+	if !e.Updates { // readers join it as it is
+		if err := c.Exec(ctx, "SET LOCAL default_statistics_target = 1; ANALYZE "+e.tableSQL()+"; RESET default_statistics_target"); err != nil {
+			return err
+		}
+	}
 	return c.Exec(ctx, `
 		INSERT INTO etl.change_log
-		SELECT $1, $2, $3, $4, $5, coalesce($6, '{}'::text[]), coalesce(max(position), 0) + 1 FROM etl.change_log WHERE input = $2
-		ON CONFLICT (name) DO UPDATE SET (counter_after, row_count, columns) = ($4, $5, excluded.columns)`,
-		e.Table, e.Input, e.Before, after, e.Rows, e.Columns)
+		SELECT $1, $2, $3, $4, $5, coalesce($6, '{}'::text[]), $7, coalesce(max(position), 0) + 1 FROM etl.change_log WHERE input = $2
+		ON CONFLICT (name) DO UPDATE SET (counter_after, row_count, columns, updates) = ($4, $5, excluded.columns, $7)`,
+		e.Table, e.Input, e.Before, after, e.Rows, e.Columns, e.Updates)
 }
 
 // Discard drops the rows of an entry that is not to be finished.
@@ -70,7 +77,7 @@ type Log []Entry
 // Read lists the entries of some tables.
 func Read(ctx context.Context, c *pg.Conn, inputs []string) (Log, error) {
 	return pg.Structs[Entry](ctx, c, `
-		SELECT input, counter_before, counter_after, name, row_count, columns FROM etl.change_log
+		SELECT input, counter_before, counter_after, name, row_count, columns, updates FROM etl.change_log
 		WHERE input = ANY ($1) ORDER BY position`, inputs)
 }
 

@@ -46,14 +46,15 @@ func (l tableLoad) follow(ctx context.Context, t *Target, decision plan.Refresh,
 	if err := l.c.Begin(ctx); err != nil {
 		return nil, err
 	}
-	job := refresh.Job{Query: t.RefreshQuery(), Inputs: t.Facts.Inputs, Changes: incremental.Changes{}}
+	job := refresh.Job{Query: t.RefreshQuery(), Inputs: t.Facts.Inputs, Changes: refresh.Changes{}}
 	followable := []plan.Cause{plan.InputChanged, plan.UsesUnstable, plan.AcrossKeys, plan.ManyChanges}
 	if !slices.Contains(followable, decision.Why.Cause) {
 		job.Full = decision.Why
 	}
 	for i, copied := range copies {
 		if copied.Changes != "" {
-			job.Changes[copied.Table] = "(SELECT *, " + merge.SignColumn + " AS " + incremental.Sign + " FROM " + copied.Changes + ")"
+			signed := "(SELECT *, " + merge.SignColumn + " AS " + incremental.Sign + " FROM " + copied.Changes + ")"
+			job.Changes[copied.Table] = refresh.Change{Relation: signed}
 		} else if changes[i].Rows > 0 {
 			if err := l.measureCopy(ctx, &job, copied); err != nil {
 				return nil, err

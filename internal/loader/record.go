@@ -54,6 +54,7 @@ func (r *recorder) begin(ctx context.Context, changes merge.Changes) error {
 	}
 	r.newRows = later
 	r.entry, err = changelog.Begin(ctx, r.c, table.Name, from, columns, now, merge.SignColumn)
+	r.entry.Updates = changes.MayUpdate() || later != ""
 	return err
 }
 

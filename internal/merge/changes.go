@@ -44,6 +44,9 @@ func (c Changes) SQL(columns []string) string {
 	})
 }
 
+// MayUpdate reports whether an old row and a new one can be versions of each other.
+func (c Changes) MayUpdate() bool { return c.d.Updates > 0 || c.t.Identity == nil && c.Removed > 0 }
+
 // Rewritten selects some columns of the old and new rows, then SignColumn. now is to be run before the write, and later, if it is
 // not empty, after it. Where the diff does not tell all, those are all the stored rows of the diff's identities, so some cancel out.
 // now is empty if the rows cannot be known.

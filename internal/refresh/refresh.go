@@ -27,7 +27,7 @@ type Job struct {
 	// Inputs has the change counter or digest of all that the query depends on now, but its copies.
 	Inputs map[string]string
 	// Changes are those of the copies.
-	Changes incremental.Changes
+	Changes Changes
 	// Full, if there is one, is a reason not to start from the earlier result.
 	Full plan.Reason
 }
@@ -163,8 +163,8 @@ func (r *Result) changedInputs() []string {
 }
 
 // changes gathers the old and new rows of all that has changed, or names what it cannot.
-func (r *Result) changes(ctx context.Context, c *pg.Conn) (incremental.Changes, plan.Reason, error) {
-	changes := incremental.Changes{}
+func (r *Result) changes(ctx context.Context, c *pg.Conn) (Changes, plan.Reason, error) {
+	changes := Changes{}
 	maps.Copy(changes, r.job.Changes)
 	changed := r.changedInputs()
 	log, err := changelog.Read(ctx, c, changed)
@@ -187,7 +187,11 @@ func (r *Result) changes(ctx context.Context, c *pg.Conn) (incremental.Changes, 
 		if !ok {
 			return nil, plan.Reason{Cause: plan.NotLogged, Subject: name}, nil
 		}
-		changes[in.Table] = entries.Relation(in.Names())
+		change := Change{Relation: entries.Relation(in.Names())}
+		if len(entries) == 1 && !entries[0].Updates {
+			change.Net = entries[0].Rows
+		}
+		changes[in.Table] = change
 	}
 	return changes, plan.Reason{}, nil
 }

@@ -61,14 +61,27 @@ func newFollower(c *pg.Conn, p *incremental.Plan) *follower {
 	return &follower{conn: c, plan: p, changes: incremental.Changes{}, rows: map[sqltext.Name]int64{}}
 }
 
-// take takes in the changes of the inputs. They may have rows that cancel each other, and more columns.
-// since is the time of the last refresh.
-func (f *follower) take(ctx context.Context, changes incremental.Changes, since string) (err error) {
+// Change is a relation of a table's old and new rows, with at least the columns that a plan uses of it, and incremental.Sign.
+type Change struct {
+	Relation string
+	// Net, if not 0, is its number of rows. It then has statistics, and no rows that are likely to cancel each other.
+	Net int64
+}
+
+// Changes has the Change of each table that has one.
+type Changes map[sqltext.Name]Change
+
+// take takes in the changes of the inputs. since is the time of the last refresh.
+func (f *follower) take(ctx context.Context, changes Changes, since string) (err error) {
 	if err := f.conn.Exec(ctx, storage.Probing+roomToHash); err != nil {
 		return err
 	}
 	for _, in := range f.plan.Inputs {
-		if f.rows[in.Table], err = f.note(ctx, in.Table, in.Since(changes[in.Table], since), in.Columns); err != nil {
+		change := changes[in.Table]
+		relation := in.Since(change.Relation, since)
+		if change.Net > 0 && relation == change.Relation {
+			f.changes[in.Table], f.rows[in.Table] = relation, change.Net
+		} else if f.rows[in.Table], err = f.note(ctx, in.Table, relation, in.Columns); err != nil {
 			return err
 		}
 	}

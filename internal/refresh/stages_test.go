@@ -166,10 +166,10 @@ func (w *world) change(table string) string {
 // night changes some tables and refreshes the result.
 func (w *world) night(night int) *incremental.Reason {
 	w.exec("BEGIN")
-	changes := incremental.Changes{}
+	changes := Changes{}
 	for _, in := range w.plan.Inputs {
 		if len(w.plan.Inputs) == 1 || w.random.IntN(3) > 0 {
-			changes[in.Table] = w.change(in.Table.Name)
+			changes[in.Table] = Change{Relation: w.change(in.Table.Name), Net: int64(w.random.IntN(4) / 3)} // rows that cancel must do no harm
 		}
 	}
 	f := newFollower(w.conn, w.plan)

@@ -28,5 +28,6 @@ CREATE TABLE etl.change_log (
     counter_after  text NOT NULL,
     row_count      bigint NOT NULL,
     columns        text[] NOT NULL,
-    position       bigint NOT NULL -- among the input's
+    updates        boolean NOT NULL, -- an old and a new row may be of one row of the table
+    position       bigint NOT NULL   -- among the input's
 );
