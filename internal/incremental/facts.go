@@ -23,6 +23,8 @@ type Statistics struct {
 	Distinct map[string]float64
 	// Indexed are the columns that an index starts with.
 	Indexed []string
+	// Unlogged is set if the table's changes can never be known.
+	Unlogged bool `json:",omitempty"`
 }
 
 // Type is a column's type.

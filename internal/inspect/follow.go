@@ -42,8 +42,8 @@ func obstacle(p refresh.Planned, table sqltext.Name) string {
 	if p.Plan == nil {
 		return p.Why.String()
 	}
-	if table.Schema == string(project.Staging) {
-		return table.String() + " is read in full, with no private copy"
+	if why := p.Unlogged(table); !why.None() {
+		return why.String()
 	}
 	if why := p.Obstacle(table); why != nil {
 		return why.String()

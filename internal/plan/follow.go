@@ -11,7 +11,8 @@ import (
 // Why changes are not followed this time.
 const (
 	NotLogged     Cause = "%s changed by hand, by a script or in a large load, so its changes were not kept"
-	NotCopied     Cause = "%s changed, and has no @cursor and unique key by which to follow its rows"
+	NotCopied     Cause = "%s has no @cursor and unique key by which to follow its rows"
+	NotCounted    Cause = "the changes of %s cannot be logged, as it is not a table on this server that this role owns"
 	Unfollowable  Cause = "%s " // in the words of package incremental
 	NotFilled     Cause = "its private tables had to be filled"
 	Replanned     Cause = "its inputs have other sizes, types or keys than it was planned for"

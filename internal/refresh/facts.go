@@ -7,6 +7,8 @@ import (
 	"nightload/internal/catalog"
 	"nightload/internal/incremental"
 	"nightload/internal/pg"
+	"nightload/internal/project"
+	"nightload/internal/storage"
 )
 
 const typesSQL = `
@@ -50,6 +52,11 @@ func learn(ctx context.Context, c *pg.Conn, questions []string, tables []*catalo
 		if err != nil {
 			return facts, err
 		}
+		counter, err := storage.ReadCounter(ctx, c, t.Name, storage.CounterOptions{})
+		if err != nil {
+			return facts, err
+		}
+		statistics.Unlogged = !counter.Countable || t.Name.Schema == string(project.Staging)
 		facts.Tables[t.Name.String()] = statistics
 	}
 	return facts, nil

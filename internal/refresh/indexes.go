@@ -15,7 +15,7 @@ import (
 func (p Planned) Missing() (missing []incremental.Index) {
 	for _, index := range p.Indexes {
 		statistics, isInput := p.Facts.Tables[index.Table.String()]
-		if isInput && index.Table.Schema != "staging" && !slices.Contains(statistics.Indexed, index.Column) {
+		if isInput && !statistics.Unlogged && !slices.Contains(statistics.Indexed, index.Column) {
 			missing = append(missing, index)
 		}
 	}
@@ -31,7 +31,7 @@ func (r *Result) IndexInputs(ctx context.Context, c *pg.Conn) (advice []incremen
 	if r.Plan == nil {
 		return nil, nil
 	}
-	for _, index := range (Planned{Plan: r.Plan, Facts: r.state.Facts}).Missing() {
+	for _, index := range r.planned().Missing() {
 		statistics := r.state.Facts.Tables[index.Table.String()]
 		if statistics.Rows < largeTable || slices.Contains(r.state.Advised, index.SQL()) {
 			continue

@@ -3,6 +3,7 @@ package refresh
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"nightload/internal/pg"
 	"nightload/internal/plan"
 	"nightload/internal/private"
+	"nightload/internal/project"
 	"nightload/internal/sqltext"
 )
 
@@ -84,7 +86,23 @@ func (q Query) planWith(facts incremental.Facts) Planned {
 	case q.Unstable != "" && (p.Unstable() && len(p.Stores) == 0 || !p.Unstable() && !p.Clocked()):
 		return Planned{Why: plan.Reason{Cause: plan.UsesUnstable, Subject: q.Unstable}}
 	}
-	return Planned{Plan: p, Facts: facts}
+	planned := Planned{Plan: p, Facts: facts}
+	followable := slices.ContainsFunc(p.Inputs, func(in incremental.Input) bool { return planned.Unlogged(in.Table).None() })
+	if len(p.Inputs) > 0 && !followable && q.Unstable == "" {
+		return Planned{Why: planned.Unlogged(p.Inputs[0].Table)}
+	}
+	return planned
+}
+
+// Unlogged says why the changes of an input can never be known.
+func (p Planned) Unlogged(table sqltext.Name) plan.Reason {
+	switch {
+	case !p.Facts.Tables[table.String()].Unlogged:
+		return plan.Reason{}
+	case table.Schema == string(project.Staging):
+		return plan.Reason{Cause: plan.NotCopied, Subject: table.String()}
+	}
+	return plan.Reason{Cause: plan.NotCounted, Subject: table.String()}
 }
 
 // refusal is the message of an error that the server has with a statement or its rows, and that the file's own SQL may not have.

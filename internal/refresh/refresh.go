@@ -180,8 +180,8 @@ func (r *Result) changes(ctx context.Context, c *pg.Conn) (Changes, plan.Reason,
 			return nil, plan.Reason{Cause: plan.InputChanged, Subject: name}, nil
 		}
 		in := r.Plan.Inputs[i]
-		if in.Table.Schema == "staging" {
-			return nil, plan.Reason{Cause: plan.NotCopied, Subject: name}, nil
+		if why := r.planned().Unlogged(in.Table); !why.None() {
+			return nil, why, nil
 		}
 		entries, ok := log.Between(position(in, r.state.Inputs), r.job.Inputs[name])
 		if !ok {
@@ -228,7 +228,7 @@ func (r *Result) evaluate(ctx context.Context, c *pg.Conn) (why plan.Reason, err
 func (r *Result) disturbed(ctx context.Context, c *pg.Conn) (plan.Reason, error) {
 	for _, in := range r.Plan.Inputs {
 		was, known := r.job.Inputs[in.Table.String()]
-		if !known || in.Table.Schema == "staging" {
+		if !known || !r.planned().Unlogged(in.Table).None() {
 			continue
 		}
 		now, err := storage.ReadCounter(ctx, c, in.Table, storage.CounterOptions{})
@@ -277,6 +277,8 @@ func (r *Result) fill(ctx context.Context, c *pg.Conn) (plan.Reason, error) {
 	return r.evaluate(ctx, c)
 }
 
+func (r *Result) planned() Planned { return Planned{Plan: r.Plan, Facts: r.state.Facts} }
+
 // Tables lists the private tables that are in use.
 func (r *Result) Tables() []sqltext.Name {
 	if r.Plan == nil || !r.state.Filled {
@@ -302,7 +304,8 @@ func (r *Result) Save(ctx context.Context, c *pg.Conn) error {
 	}
 	var positions []changelog.Position
 	for _, in := range r.Plan.Inputs {
-		if r.job.Inputs[in.Table.String()] != "" && r.state.Broken == "" {
+		logged := r.job.Inputs[in.Table.String()] != "" && r.planned().Unlogged(in.Table).None()
+		if logged && r.state.Broken == "" {
 			positions = append(positions, position(in, r.job.Inputs))
 		}
 	}

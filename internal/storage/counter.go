@@ -17,7 +17,9 @@ type Counter struct {
 	Writes string
 	// Counted is set when a trigger counts the writes. Statistics counters would not do: they lag.
 	Counted bool
-	// Count is then the number of statements that have written it.
+	// Countable is set if the table has that trigger, or can be given it.
+	Countable bool
+	// Count is the number of statements that the trigger has counted.
 	Count int64
 }
 
@@ -105,6 +107,7 @@ func ReadCounter(ctx context.Context, c *pg.Conn, table sqltext.Name, o CounterO
 	}
 	f := sumUp(members)
 	placed, err := readPlacement(ctx, c, f.self.OID)
+	f.Countable = f.countable && placed == nil
 	switch {
 	case err != nil:
 		return f.Counter, err
