@@ -93,7 +93,11 @@ func evaluate(ctx context.Context, t target, job *Job) (evaluated, error) {
 		return e, nil
 	}
 	result := materialize(t, "new", e.rowsSQL(t.Table))
-	count, err := t.work.Create(ctx, result)
+	create := t.work.Create
+	if job.Delta == nil && e.only == nil && len(job.Extracts)+len(job.Copies) == 0 {
+		create = t.work.CreateInFull
+	}
+	count, err := create(ctx, result)
 	if err != nil {
 		return e, err
 	}

@@ -111,7 +111,11 @@ func (w *Write) Maintain(ctx context.Context, r Result) {
 	} else if w.job.Upkeep == plan.Deferred {
 		return
 	}
-	if float64(r.Inserted+r.Updated+r.Removed) >= stored/10 {
+	changed := r.Inserted + r.Updated + r.Removed
+	if given := w.job.Evaluated; given != nil && given.Keys != "" { // such a table is much the same after as before, night after night
+		changed = max(r.Inserted-r.Removed, r.Removed-r.Inserted)
+	}
+	if float64(changed) >= stored/10 {
 		w.detail.Analyze = run("analyze", "ANALYZE (SKIP_LOCKED) ", tables)
 	}
 }

@@ -274,7 +274,10 @@ func (r *Result) fill(ctx context.Context, c *pg.Conn) (plan.Reason, error) {
 	if err := private.Register(ctx, c, r.job.Owner, r.Plan.Tables()...); err != nil {
 		return plan.Reason{}, err
 	}
-	return r.evaluate(ctx, c)
+	if why, err := r.evaluate(ctx, c); err != nil || !why.None() {
+		return why, err
+	}
+	return plan.Reason{}, c.Exec(ctx, storage.RoomToHash)
 }
 
 func (r *Result) planned() Planned { return Planned{Plan: r.Plan, Facts: r.state.Facts} }

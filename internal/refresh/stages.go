@@ -12,9 +12,6 @@ import (
 	"nightload/internal/storage"
 )
 
-// roomToHash lets keys and groups be hashed in memory.
-const roomToHash = "SELECT set_config('work_mem', '64MB', true) WHERE pg_size_bytes(current_setting('work_mem')) < 64 << 20; "
-
 var scratchTables atomic.Int64
 
 // scratchName is a new name for a temporary table.
@@ -29,7 +26,7 @@ func fill(ctx context.Context, c *pg.Conn, p *incremental.Plan) error {
 		table := store.Table.SQL()
 		statements := append([]string{"DROP TABLE IF EXISTS " + table, store.Fill()}, p.StoreIndexes(store)...)
 		statements = append(statements, "SET LOCAL default_statistics_target = 10", "ANALYZE "+table, "RESET default_statistics_target")
-		if err := c.Exec(ctx, roomToHash+strings.Join(statements, ";\n")); err != nil {
+		if err := c.Exec(ctx, storage.ServerPlanner+strings.Join(statements, ";\n")); err != nil {
 			return err
 		}
 	}
@@ -73,7 +70,7 @@ type Changes map[sqltext.Name]Change
 
 // take takes in the changes of the inputs. since is the time of the last refresh.
 func (f *follower) take(ctx context.Context, changes Changes, since string) (err error) {
-	if err := f.conn.Exec(ctx, storage.Probing+roomToHash); err != nil {
+	if err := f.conn.Exec(ctx, storage.Probing+storage.RoomToHash); err != nil {
 		return err
 	}
 	for _, in := range f.plan.Inputs {

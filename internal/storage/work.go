@@ -12,6 +12,13 @@ import (
 // Probing is for the rows that a load touches, which are few and cached: an index beats what the default cost suggests.
 const Probing = "SET LOCAL random_page_cost = 1.1; "
 
+// RoomToHash lets a transaction hash its keys and differences in memory.
+const RoomToHash = "SELECT set_config('work_mem', '64MB', true) WHERE pg_size_bytes(current_setting('work_mem')) < 64 << 20; "
+
+// ServerPlanner is for a user's query over whole tables, which is to get the plan that it has in psql. With the
+// loader's own settings it would be read through indexes, or be hashed in one process instead of several.
+const ServerPlanner = "SET LOCAL work_mem TO DEFAULT; SET LOCAL random_page_cost TO DEFAULT; "
+
 // bulkPlanner lets a large comparison use the memory that the index builds after it may, and
 // parallel workers: the planner expects every row to differ, and so to be too costly to gather.
 const bulkPlanner = "SELECT set_config('work_mem', (pg_size_bytes(current_setting('maintenance_work_mem')) / 4096)::text, true); " +
@@ -75,6 +82,19 @@ func (w *Work) Create(ctx context.Context, s Scratch) (int64, error) {
 		w.shared = append(w.shared, s.Name)
 	}
 	return w.Side.Count(ctx, s.SQL)
+}
+
+// CreateInFull is Create for a user's query over whole tables.
+func (w *Work) CreateInFull(ctx context.Context, s Scratch) (int64, error) {
+	query, probes := strings.CutPrefix(s.SQL, Probing)
+	if !probes || s.shared {
+		return w.Create(ctx, s)
+	}
+	rows, err := w.Side.Count(ctx, ServerPlanner+query)
+	if err != nil {
+		return 0, err
+	}
+	return rows, w.Side.Exec(ctx, RoomToHash)
 }
 
 // Table defines and creates a scratch table, and samples it.
