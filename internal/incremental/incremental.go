@@ -105,6 +105,7 @@ func Build(q catalog.Query, facts Facts, o Options) (*Plan, error) {
 	}
 	t.learn(facts)
 	t.readCopies(o.Copies)
+	t.noteJoins()
 	t.liftClocks()
 	t.steady = o.IgnoreStamps && onlyStamps(t.root)
 	p := &Plan{Opaque: opaque(t.root)}

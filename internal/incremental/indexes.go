@@ -96,7 +96,7 @@ func (t *tree) worthIndex(leaf analyze.Rel, column *analyze.Column) bool {
 	}
 	statistics := t.statistics[scan.Table.Name.String()]
 	if statistics.Rows == 0 || statistics.Distinct[column.Name] == 0 {
-		return t.equated[column] || slices.Contains(integers, of.Name) || of.Name == "uuid"
+		return t.isJoined(scan, column) || slices.Contains(integers, of.Name) || of.Name == "uuid"
 	}
 	return statistics.Rows >= smallTable && statistics.Distinct[column.Name] >= fewValues
 }

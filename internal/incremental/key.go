@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"nightload/internal/analyze"
+	"nightload/internal/sqltext"
+	"nightload/internal/syntax"
 )
 
 // bestRouting chooses, among some columns of a node, the key that most leaves lead to, and
@@ -103,7 +105,7 @@ const (
 func (t *tree) valuesOf(leaf analyze.Rel, e *analyze.Expr) float64 {
 	column := e.Uncast().Column
 	scan, isInput := leaf.(*analyze.Scan)
-	if column == nil || isInput && !t.equated[column] && !slices.Contains(t.statistics[scan.Table.Name.String()].Indexed, column.Name) {
+	if column == nil || isInput && !t.isJoined(scan, column) && !slices.Contains(t.statistics[scan.Table.Name.String()].Indexed, column.Name) {
 		return t.valuesIn(leaf, e) * scanShare
 	}
 	return t.valuesIn(leaf, e)
@@ -116,10 +118,58 @@ func (t *tree) distinct(leaf analyze.Rel, column *analyze.Column) float64 {
 		return t.distinctBelow(leaf.(*stored).stage.rel, column)
 	}
 	statistics := t.statistics[scan.Table.Name.String()]
-	if slices.ContainsFunc(scan.Table.Keys(), func(key []string) bool { return slices.Equal(key, []string{column.Name}) }) {
+	if isKey(scan, column) {
 		return max(statistics.Rows, unknownValues) + 1
 	}
-	return cmp.Or(statistics.Distinct[column.Name], unknownValues)
+	// ANALYZE finds too few values in a foreign key whose equal values lie together.
+	parents := min(t.joined[inputColumn{scan.Table.Name, column.Name}], statistics.Rows)
+	return max(cmp.Or(statistics.Distinct[column.Name], unknownValues), parents)
+}
+
+func isKey(scan *analyze.Scan, column *analyze.Column) bool {
+	return slices.ContainsFunc(scan.Table.Keys(), func(key []string) bool { return slices.Equal(key, []string{column.Name}) })
+}
+
+type inputColumn struct {
+	table sqltext.Name
+	name  string
+}
+
+func (t *tree) isJoined(scan *analyze.Scan, column *analyze.Column) bool {
+	_, joined := t.joined[inputColumn{scan.Table.Name, column.Name}]
+	return joined
+}
+
+// noteJoins finds the columns that the query joins by.
+func (t *tree) noteJoins() {
+	o := t.originsIn(t.root)
+	origin := func(e *analyze.Expr) (*analyze.Scan, *analyze.Column) {
+		if leaf, spelt := o.of(e); leaf != nil && spelt.Column != nil {
+			return leaf.(*analyze.Scan), spelt.Column
+		}
+		return nil, nil
+	}
+	walkExprs(t.root, func(e *analyze.Expr) {
+		sides := e.Args
+		if e.Kind == syntax.Any {
+			sides = append(slices.Clone(sides), analyze.Refs(e.Query.Columns())...)
+		}
+		if e.Name.Name != "=" || len(sides) != 2 || len(sides[0].Columns()) == 0 || len(sides[1].Columns()) == 0 {
+			return
+		}
+		for i, side := range sides {
+			scan, column := origin(side)
+			if scan == nil {
+				continue
+			}
+			var parents float64
+			if other, key := origin(sides[1-i]); other != nil && isKey(other, key) {
+				parents = t.statistics[other.Table.Name.String()].Rows
+			}
+			name := inputColumn{scan.Table.Name, column.Name}
+			t.joined[name] = max(t.joined[name], parents)
+		}
+	})
 }
 
 // distinctBelow estimates how many values a column of a node has, from the leaves that it comes from.

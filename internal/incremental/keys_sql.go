@@ -1,6 +1,7 @@
 package incremental
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -29,18 +30,18 @@ func (k Keys) Conditions(expr string) []string {
 	return conditions
 }
 
-// writer spells nodes that read stores. limited gives the conditions, if any, that each pick some of a leaf's rows.
-func (t *tree) writer(limited func(leaf analyze.Rel) []string) analyze.Writer {
+// writer spells nodes that read stores. instead, if not nil, may give a query to read in place of a leaf.
+func (t *tree) writer(instead func(leaf analyze.Rel) string) analyze.Writer {
 	return analyze.Writer{Replace: func(rel analyze.Rel) (string, bool) {
 		switch rel.(type) {
 		case *analyze.Scan, *stored:
 		default:
 			return "", false
 		}
-		if limited == nil || limited(rel) == nil {
+		if instead == nil {
 			return t.leafSQL(rel), true
 		}
-		return pick("*", t.leafSQL(rel), nil, limited(rel)), true
+		return cmp.Or(instead(rel), t.leafSQL(rel)), true
 	}}
 }
 
@@ -107,13 +108,23 @@ func (s *Stage) Rows(keys *Keys) string {
 	if keys == nil {
 		return s.tree.writer(nil).SQL(s.rel)
 	}
-	w := s.tree.writer(func(leaf analyze.Rel) []string {
+	w := s.tree.writer(func(leaf analyze.Rel) string {
 		if r := s.routing.of[leaf]; r != nil && r.drives {
-			return s.tree.reached(r, *keys)
+			return s.tree.limited(r, *keys)
 		}
-		return nil
+		return ""
 	})
 	return "SELECT * FROM (" + w.SQL(s.rel) + ") i WHERE " + keys.Contain(analyze.ColumnName(s.key))
+}
+
+// limited selects those rows of a route's leaf that can matter to some keys. Where a key
+// has few, the planner is made to fetch them first, as any other way to the result is longer.
+func (t *tree) limited(r *route, keys Keys) string {
+	rows := pick("*", t.leafSQL(r.leaf), nil, t.reached(r, keys))
+	if r.via == nil && t.valuesIn(r.leaf, r.expr)*smallGroup >= t.size(r.leaf) {
+		return rows + " OFFSET 0"
+	}
+	return rows
 }
 
 // reached gives the conditions that pick those rows of a route's leaf that can matter to some keys.

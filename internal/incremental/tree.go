@@ -21,8 +21,8 @@ type tree struct {
 	arguments map[*analyze.Column]analyze.Item
 	// toOne has the conditions of the left joins that find at most one match.
 	toOne map[*analyze.Expr]bool
-	// equated has the columns that a condition compares with others.
-	equated map[*analyze.Column]bool
+	// joined has the inputs' columns that a condition equates with others, each with the rows of the table whose key that is, if it is one.
+	joined map[inputColumn]float64
 	// clocked has the comparison that each of the columns which liftClocks has added stands for.
 	clocked map[*analyze.Column]*analyze.Expr
 	// copies has the table that is read in place of each of some others.
@@ -38,7 +38,7 @@ func newTree(q catalog.Query) (*tree, error) {
 	}
 	t := &tree{
 		root: root, types: map[*analyze.Column]Type{}, arguments: map[*analyze.Column]analyze.Item{},
-		toOne: map[*analyze.Expr]bool{}, equated: map[*analyze.Column]bool{}, clocked: map[*analyze.Column]*analyze.Expr{},
+		toOne: map[*analyze.Expr]bool{}, joined: map[inputColumn]float64{}, clocked: map[*analyze.Column]*analyze.Expr{},
 	}
 	if slices.ContainsFunc(analyze.Scans(root), func(s *analyze.Scan) bool { return s.Only && s.Table.HasParts }) {
 		return nil, errors.New("ONLY")
@@ -52,21 +52,8 @@ func newTree(q catalog.Query) (*tree, error) {
 		if a, ok := rel.(*analyze.Aggregate); ok {
 			t.nameArguments(a)
 		}
-		for _, e := range rel.Exprs() {
-			e.Walk(t.noteEquated)
-		}
 	})
 	return t, nil
-}
-
-func (t *tree) noteEquated(e *analyze.Expr) {
-	constant := slices.ContainsFunc(e.Args, func(arg *analyze.Expr) bool { return len(arg.Columns()) == 0 })
-	if e.Name.Name != "=" || constant {
-		return
-	}
-	for _, arg := range e.Args {
-		t.equated[arg.Uncast().Column] = true
-	}
 }
 
 func (t *tree) nameArguments(a *analyze.Aggregate) {

@@ -83,6 +83,8 @@ type Timings struct {
 	Full float64
 	// Incremental is the last one's, in which a Share of the inputs had changed.
 	Incremental, Share float64
+	// Slower is how many incremental refreshes running have taken longer than Full. One alone may have met a busy server.
+	Slower int
 }
 
 const (
@@ -100,7 +102,7 @@ func (t Timings) TooCostly(rows int64, share float64) Reason {
 	switch {
 	case t.Full < quick && rows <= fewChanges:
 		return Reason{}
-	case similar && t.Incremental*share/t.Share > t.Full:
+	case similar && t.Slower >= 2 && t.Incremental*share/t.Share > t.Full:
 		return Reason{Cause: SlowerBefore}
 	case !similar && share > largeShare:
 		return Reason{Cause: ManyChanges}
@@ -111,4 +113,25 @@ func (t Timings) TooCostly(rows int64, share float64) Reason {
 // WorthLogging reports whether a write of so many old and new rows, to a table that has some rows, could be worth following.
 func WorthLogging(rows int64, stored float64) bool {
 	return float64(rows) <= max(5*fewChanges, stored/10)
+}
+
+// Followed adds an incremental refresh to the timings.
+func (t Timings) Followed(seconds, share float64) Timings {
+	slower := 0
+	if seconds > t.Full {
+		slower = t.Slower + 1
+	}
+	return Timings{Full: t.Full, Incremental: seconds, Share: share, Slower: slower}
+}
+
+// fading is what is left of a slow incremental refresh's time after each refresh that avoids it, so that it is tried again some day.
+const fading = 0.95
+
+// Rebuilt adds a full refresh to the timings.
+func (t Timings) Rebuilt(seconds float64, why Reason) Timings {
+	t.Full = seconds
+	if why.Cause == SlowerBefore {
+		t.Incremental *= fading
+	}
+	return t
 }

@@ -315,20 +315,13 @@ func (r *Result) Save(ctx context.Context, c *pg.Conn) error {
 	return changelog.Advance(ctx, c, r.job.Owner, positions)
 }
 
-// fading is what is left of a slow incremental refresh's time after each refresh that avoids it, so that it is tried again some day.
-const fading = 0.95
-
 func (r *Result) timings() plan.Timings {
 	t, seconds := r.state.Timings, time.Since(r.started).Seconds()
-	followed := r.Way == plan.Incremental || r.Obstacle != nil
 	switch {
-	case followed && r.share > 0:
-		t.Incremental, t.Share = seconds, r.share
-	case followed:
-	case r.Why.Cause == plan.SlowerBefore:
-		t.Full, t.Incremental = seconds, t.Incremental*fading
-	default:
-		t.Full = seconds
+	case r.Way == plan.Full && r.Obstacle == nil:
+		return t.Rebuilt(seconds, r.Why)
+	case r.share > 0:
+		return t.Followed(seconds, r.share)
 	}
 	return t
 }
