@@ -37,7 +37,18 @@ func (a *app) statusCommand() *cobra.Command {
 	})
 }
 
+func printRunning(run *loader.Summary) {
+	fmt.Printf("%s %d is in progress, for %s so far\n", run.Kind, run.ID, human.Seconds(run.Seconds))
+	for _, step := range run.Steps {
+		fmt.Printf("  %s, for %s\n", step.Step, human.Seconds(step.Seconds))
+	}
+	fmt.Println()
+}
+
 func printStatus(standing *status.Project) {
+	if standing.Running != nil {
+		printRunning(standing.Running)
+	}
 	var rows [][]string
 	for _, t := range standing.Tables {
 		size, kept, usual := "-", "-", "-"

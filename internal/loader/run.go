@@ -14,6 +14,7 @@ import (
 	"nightload/internal/pg"
 	"nightload/internal/project"
 	"nightload/internal/steplog"
+	"nightload/internal/storage"
 )
 
 // Summary is a finished run.
@@ -108,6 +109,9 @@ func (r *Run) Prepare(ctx context.Context) error {
 		}
 		return r.Warehouse.Pool.Do(ctx, func(c *pg.Conn) error {
 			if err := r.Order(ctx, c); err != nil {
+				return err
+			}
+			if err := storage.IdentifyPublished(ctx, c, r.Project.Config.Name); err != nil {
 				return err
 			}
 			return r.Warehouse.DropWorkTables(ctx, c)

@@ -119,8 +119,12 @@ func Register(ctx context.Context, c *pg.Conn, o Owner, tables ...sqltext.Name) 
 	for _, table := range tables {
 		names = append(names, table.Name)
 	}
-	return c.Exec(ctx, "INSERT INTO etl.private_table SELECT unnest($1::text[]), $2, $3, $4 ON CONFLICT DO NOTHING",
+	added, err := c.Count(ctx, "INSERT INTO etl.private_table SELECT unnest($1::text[]), $2, $3, $4 ON CONFLICT DO NOTHING",
 		names, o.Project, o.Step, o.Params)
+	if err != nil || added == 0 {
+		return err
+	}
+	return storage.IdentifyPublished(ctx, c, o.Project)
 }
 
 func (s Spec) createSQL() string {

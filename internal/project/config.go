@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/BurntSushi/toml"
 
@@ -116,7 +117,7 @@ type Log struct {
 	Keep Duration `toml:"keep"`
 }
 
-var projectName = regexp.MustCompile(`^[\pL\pN][\pL\pN_. -]{0,39}$`)
+var projectName = regexp.MustCompile(`^[\pL\pN][\pL\pN_. -]*$`)
 
 // configFile turns faults in a config file into messages.
 type configFile struct {
@@ -206,7 +207,7 @@ func (f *configFile) expand(env Env) string {
 }
 
 func (f *configFile) validate(c *Config) {
-	if !projectName.MatchString(c.Name) {
+	if !projectName.MatchString(c.Name) || utf8.RuneCountInString(c.Name) > 40 {
 		f.fail(toml.Key{"name"}, `the project needs a name of up to 40 letters, digits, spaces, _ or -, such as name = "shop"`)
 	}
 	if c.Workers < 1 || c.Workers > 64 {

@@ -23,6 +23,8 @@ type Project struct {
 	Project string  `json:"project"`
 	Tables  []Table `json:"tables"`
 	Jobs    []Job   `json:"jobs"`
+	// Running is the run in progress, with its running steps, or nil.
+	Running *loader.Summary `json:"running"`
 	// Others are the steps that are neither dwh tables nor marts.
 	Others map[string]Table `json:"-"`
 }
@@ -187,6 +189,9 @@ func Read(ctx context.Context, l *loader.Loader, now time.Time) (*Project, error
 		if status.Jobs, err = Jobs(ctx, l, c, version > 0, now); err != nil || version == 0 {
 			return err
 		}
+		if status.Running, err = readRunning(ctx, c, status.Project); err != nil {
+			return err
+		}
 		return status.readTables(ctx, c, index, project.StepNames(l.Project.Steps))
 	})
 	if err != nil {
@@ -207,6 +212,18 @@ func Read(ctx context.Context, l *loader.Loader, now time.Time) (*Project, error
 		}
 	}
 	return status, nil
+}
+
+// readRunning looks past the newest run, as others may have gone in between the chunks of a backfill.
+func readRunning(ctx context.Context, c *pg.Conn, project string) (*loader.Summary, error) {
+	runs, err := etl.Runs(ctx, c, project, 0, 20)
+	i := slices.IndexFunc(runs, func(r etl.RunRecord) bool { return r.Status == etl.Running })
+	if i < 0 {
+		return nil, err
+	}
+	steps, err := etl.Steps(ctx, c, runs[i].ID)
+	steps = slices.DeleteFunc(steps, func(s etl.StepRecord) bool { return s.Status != etl.Running })
+	return &loader.Summary{RunRecord: runs[i], Steps: steps}, err
 }
 
 func (s *Project) readTables(ctx context.Context, c *pg.Conn, index map[string]int, all []string) error {
