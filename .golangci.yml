@@ -1,8 +1,11 @@
 version: "2"
 linters:
   default: standard
-  enable: [bodyclose, errorlint, gocritic, misspell, nilnesserr, nolintlint, revive, unconvert, unparam, wastedassign]
+  enable: [bodyclose, errorlint, funlen, gocognit, gocritic, lll, misspell, nilnesserr, nolintlint, revive, unconvert, unparam, wastedassign]
   settings:
+    funlen: { lines: 70, statements: -1 }
+    gocognit: { min-complexity: 30 }
+    lll: { line-length: 140, tab-width: 4 }
     gocritic:
       disabled-checks: [ifElseChain]
   exclusions:

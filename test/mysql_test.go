@@ -163,8 +163,8 @@ func mySQLAddSubtleties(t *testing.T, db otherDB) {
 	db.do("CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1)")
 	w := db.world(t, "")
 	for table, c := range map[string]struct{ action, want string }{
-		"nulled":   {"ON DELETE SET NULL", "read whole (a foreign key's ON DELETE action"},
-		"followed": {"ON UPDATE CASCADE", "read whole (a foreign key's ON UPDATE action"},
+		"nulled":   {"ON DELETE SET NULL", "read in full (a foreign key's ON DELETE action"},
+		"followed": {"ON UPDATE CASCADE", "read in full (a foreign key's ON UPDATE action"},
 		"removed":  {"ON DELETE CASCADE", "cursor updated_at"},
 	} {
 		db.do("CREATE TABLE " + table + " (id int PRIMARY KEY, p int, " + stamps +

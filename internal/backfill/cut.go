@@ -35,7 +35,7 @@ func (b *backfill) cut(ctx context.Context, c *pg.Conn, g Range) error {
 	return nil
 }
 
-// cutStep returns nil for a step that is to be read whole, or not at all.
+// cutStep returns nil for a step that is to be read in full, or not at all.
 func (b *backfill) cutStep(ctx context.Context, c *pg.Conn, s *project.Step, g Range) (*cuts, error) {
 	readers := slices.DeleteFunc(b.Readers(s, b.Steps), func(reader *project.Step) bool { return reader.Layer == project.Checks })
 	isTable := func(reader *project.Step) bool { return reader.Layer == project.DWH }

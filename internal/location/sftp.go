@@ -82,7 +82,7 @@ func (r *remote) do(ctx context.Context, name string, fn func(*session) error) e
 	}
 	if errors.Is(err, sftp.ErrSSHFxConnectionLost) || pg.Transient(err) {
 		r.drop(s)
-		err = pg.Passing(err)
+		err = pg.MarkTransient(err)
 	}
 	return fmt.Errorf("%s: %w", where, err)
 }

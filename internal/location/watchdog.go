@@ -65,7 +65,7 @@ func (w *watchdog) explain(err error) error {
 	if err == nil || !w.stalled {
 		return err
 	}
-	return pg.Passing(fmt.Errorf("the server has not answered for %s: if it is only slow, raise the source's stall_timeout", w.limit))
+	return pg.MarkTransient(fmt.Errorf("the server has not answered for %s: if it is only slow, raise the source's stall_timeout", w.limit))
 }
 
 // progressReader takes whatever is read as a sign of life.

@@ -88,21 +88,21 @@ func Code(err error) string {
 	return ""
 }
 
-// ErrPassing marks other errors that a new attempt can get past.
-var ErrPassing = errors.New("transient error")
+// ErrTransient marks other errors that a new attempt can get past.
+var ErrTransient = errors.New("transient error")
 
-// Passing wraps err so that Transient accepts it.
-func Passing(err error) error { return passing{err} }
+// MarkTransient wraps err so that Transient accepts it.
+func MarkTransient(err error) error { return transient{err} }
 
-type passing struct{ error }
+type transient struct{ error }
 
-func (p passing) Unwrap() []error { return []error{p.error, ErrPassing} }
+func (t transient) Unwrap() []error { return []error{t.error, ErrTransient} }
 
 // Transient reports whether trying again may help: the connection was lost or
 // refused, the server is restarting, or the statement lost a deadlock or a
 // replica's conflict. A lock timeout is not one: it is the bound on waiting.
 func Transient(err error) bool {
-	if errors.Is(err, ErrPassing) {
+	if errors.Is(err, ErrTransient) {
 		return true
 	}
 	if errors.Is(err, context.Canceled) {

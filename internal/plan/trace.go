@@ -63,11 +63,6 @@ func (k *Keys) ByFile() bool {
 	return len(k.Columns) == 1 && slices.Equal(k.Sources(k.Columns, isPlain), []string{source.FileColumn})
 }
 
-// plain reports whether all of some columns are traced, and each is a staging column or a constant.
-func (k *Keys) plain(names []string) bool {
-	return k != nil && k.only(func(e KeyExpr) bool { return e.Plain || len(e.Columns) == 0 }).Covers(names)
-}
-
 var stagingRow = analyze.Speller{Column: func(c *analyze.Column) string { return "s." + sqltext.Ident(c.Name) }}
 
 func (t *Table) resultColumn(name string) *analyze.Column {

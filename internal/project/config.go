@@ -23,7 +23,7 @@ type Config struct {
 	Name string `toml:"name"`
 	// Workers is how many steps run at once. Default 4.
 	Workers int `toml:"workers"`
-	// Retries is how often a step is tried again after a passing fault. Default 4; 0 is never.
+	// Retries is how often a step is tried again after a transient error. Default 4; 0 is never.
 	Retries   int                `toml:"retries"`
 	Warehouse Warehouse          `toml:"warehouse"`
 	Sources   map[string]*Source `toml:"sources"`

@@ -128,12 +128,12 @@ func (a *adder) addTable(ctx context.Context, db source.Database, table sqltext.
 			t.staging += fmt.Sprintf("-- @cursor = %q\n", renamed[cursor])
 			t.Choices += "cursor " + renamed[cursor] + " (" + why + ")"
 		case why != "":
-			t.Choices += "read whole (" + why + ")"
+			t.Choices += "read in full (" + why + ")"
 		case cursor != "":
 			t.staging += fmt.Sprintf("-- If every update sets %s, make it the cursor with the setting @cursor = %[1]q\n", renamed[cursor])
-			t.Choices += "read whole (nothing shows that updates set " + renamed[cursor] + ")"
+			t.Choices += "read in full (nothing shows that updates set " + renamed[cursor] + ")"
 		default:
-			t.Choices += "read whole (no column tracks changes)"
+			t.Choices += "read in full (no column tracks changes)"
 		}
 	}
 	t.staging += selectFrom(items, from)

@@ -211,7 +211,7 @@ func Hold(ctx context.Context, c *pg.Conn, extracts ...*Extract) error {
 			return err
 		}
 		if !held {
-			return pg.Passing(&LostError{e})
+			return pg.MarkTransient(&LostError{e})
 		}
 	}
 	return nil

@@ -58,7 +58,7 @@ func importSQL(id string) []string {
 func (s *Source) inView(ctx context.Context, v *snapshot, fn func(*pg.Conn) error) error {
 	err := s.do(ctx, fn)
 	if err != nil && ctx.Err() == nil && v != nil && s.lost(ctx, v) {
-		return pg.Passing(err)
+		return pg.MarkTransient(err)
 	}
 	return err
 }

@@ -88,7 +88,7 @@ func (m *mySQL) explain(err error, q sqltext.Query) error {
 	if server, ok := errors.AsType[*mysql.MySQLError](err); ok {
 		// Too many connections, shutdown, deadlock, a changed table, a killed query or session.
 		if slices.Contains([]uint16{1040, 1053, 1213, 1317, 1412, 1927}, server.Number) {
-			return pg.Passing(place(errors.New(server.Message), q, ""))
+			return pg.MarkTransient(place(errors.New(server.Message), q, ""))
 		}
 		if line := mySQLLine.FindStringSubmatch(server.Message); line != nil {
 			n, _ := strconv.Atoi(line[1])
@@ -102,7 +102,7 @@ func (m *mySQL) explain(err error, q sqltext.Query) error {
 	}
 	_, network := errors.AsType[*net.OpError](err)
 	if network || errors.Is(err, mysql.ErrInvalidConn) || errors.Is(err, driver.ErrBadConn) {
-		return pg.Passing(place(err, q, ""))
+		return pg.MarkTransient(place(err, q, ""))
 	}
 	return place(err, q, "")
 }

@@ -125,7 +125,7 @@ func (f *sqLiteFile) changed() error {
 	}
 	now, err := f.handle.Stat()
 	if err == nil && (!now.ModTime().Equal(f.before.ModTime()) || now.Size() != f.before.Size()) {
-		return pg.Passing(fmt.Errorf("%s was written while it was read", f.path))
+		return pg.MarkTransient(fmt.Errorf("%s was written while it was read", f.path))
 	}
 	return err
 }
