@@ -79,7 +79,8 @@ func TestHowRowsCombine(t *testing.T) {
 			holds bool
 			text  string
 		}{
-			{scan != nil && !filtered, "one"}, {scan != nil && filtered, "one filtered"}, {Combines(root, name) != "", Combines(root, name)},
+			{scan != nil && !filtered, "one"}, {scan != nil && filtered, "one filtered"},
+			{Combines(root, name) != "", Combines(root, name)},
 			{Driven(root, name, true), "driven"}, {OnlyAdorns(root, name), "adorns"},
 		} {
 			if fact.holds {

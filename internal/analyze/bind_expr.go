@@ -98,7 +98,8 @@ func (b *binder) classify(e *Expr) error {
 		return nil
 	}
 	e.Aggregate, e.ReturnsSet = overloads[0].Kind == "a", overloads[0].ReturnsSet
-	if slices.ContainsFunc(overloads, func(o *catalog.Object) bool { return (o.Kind == "a") != e.Aggregate || o.ReturnsSet != e.ReturnsSet }) {
+	otherKind := func(o *catalog.Object) bool { return (o.Kind == "a") != e.Aggregate || o.ReturnsSet != e.ReturnsSet }
+	if slices.ContainsFunc(overloads, otherKind) {
 		return fmt.Errorf("%s(), whose overloads are of different kinds", e.Name)
 	}
 	return nil

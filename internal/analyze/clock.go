@@ -82,7 +82,9 @@ var (
 // WithoutClocks leaves out the mentions of the clocks that a stamp can read. A tree's Stability says what becomes of those.
 func WithoutClocks(m syntax.Mentions) syntax.Mentions {
 	clocks := slices.Concat(transactionClocks, runningClocks)
-	m.Calls = slices.DeleteFunc(slices.Clone(m.Calls), func(c syntax.Call) bool { return c.Args == 0 && slices.Contains(clocks, c.String()) })
+	m.Calls = slices.DeleteFunc(slices.Clone(m.Calls), func(c syntax.Call) bool {
+		return c.Args == 0 && slices.Contains(clocks, c.String())
+	})
 	if slices.Contains(clocks, m.Unstable) {
 		m.Unstable = ""
 	}

@@ -41,7 +41,8 @@ var settledBuiltin = regexp.MustCompile(`^(` + strings.Join([]string{
 	`to_(char|date|number|timestamp|jsonb?|tsvector|tsquery)`, `date(_trunc|_part|_add|_subtract)?`, `extract`, `timezone`, `overlaps`,
 	`time(tz|stamp|stamptz)?`, `make_timestamptz`, `generate_series`, `concat(_ws)?`, `format`, `quote_(literal|nullable)`,
 	`array_to_(string|json)`, `row_to_json`, `jsonb?_\w+`, `convert(_from|_to)?`, `length`, `money`, `numeric`, `enum_(first|last|range)`,
-	`(plain|phrase|websearch_)to_tsquery`, `ts_headline`, `xml(_is_well_formed)?`, `pg_typeof`, `pg_input_is_valid`, `anytextcat|textanycat`,
+	`(plain|phrase|websearch_)to_tsquery`, `ts_headline`, `xml(_is_well_formed)?`, `pg_typeof`,
+	`pg_input_is_valid`, `anytextcat|textanycat`,
 }, "|") + `)$`)
 
 var catalogType = regexp.MustCompile(`^reg(class|type|role|namespace|proc|procedure|oper|operator)$`)

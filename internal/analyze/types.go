@@ -9,7 +9,9 @@ import (
 
 // families groups the types whose equal values are the same value, spelt the same. Within a family, each
 // type holds all the values of those before it. Numbers with a scale, intervals and citext are in none.
-var families = [][]string{{"int2", "int4", "int8"}, {"varchar", "text"}, {"bool"}, {"uuid"}, {"bytea"}, {"date"}, {"timestamp"}, {"timestamptz"}}
+var families = [][]string{
+	{"int2", "int4", "int8"}, {"varchar", "text"}, {"bool"}, {"uuid"}, {"bytea"}, {"date"}, {"timestamp"}, {"timestamptz"},
+}
 
 func family(typeName string) int {
 	return slices.IndexFunc(families, func(types []string) bool { return slices.Contains(types, typeName) })

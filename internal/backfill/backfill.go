@@ -89,7 +89,9 @@ func (b *backfill) run(ctx context.Context) error {
 
 // keepsPosition reports whether a step may have a watermark or ledger. Any step but a dwh one reads all of its files.
 func (b *backfill) keepsPosition(s *project.Step) bool {
-	return slices.ContainsFunc(b.Graph.Deltas(s), func(delta *project.Step) bool { return s.Layer == project.DWH || delta.Kind != project.Files })
+	return slices.ContainsFunc(b.Graph.Deltas(s), func(delta *project.Step) bool {
+		return s.Layer == project.DWH || delta.Kind != project.Files
+	})
 }
 
 // withChecks picks steps from a list, with the checks that read them.
@@ -152,7 +154,8 @@ func (b *backfill) loadChunks(ctx context.Context, steps []*project.Step, progre
 		}
 		spent += time.Since(start)
 		window := part.Ranges[first]
-		text := fmt.Sprintf("chunk %d of %d, %s: %d rows", n+1, b.count, b.cuts[first].describe(window.From, window.To, b.zone), b.rowsStaged()-read)
+		text := fmt.Sprintf("chunk %d of %d, %s: %d rows", n+1, b.count, b.cuts[first].describe(window.From, window.To, b.zone),
+			b.rowsStaged()-read)
 		if part.More {
 			left := spent / time.Duration(n+1-done) * time.Duration(b.count-n-1)
 			text += fmt.Sprintf("; about %s left", left.Round(time.Second))

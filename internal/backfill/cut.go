@@ -25,7 +25,9 @@ func (b *backfill) cut(ctx context.Context, c *pg.Conn, g Range) error {
 			continue
 		}
 		b.cuts[s], b.count = cut, max(b.count, len(cut.bounds)-1)
-		zones := map[source.Kind]string{source.Instant: ", in time zone " + g.Zone.String(), source.WallClock: ", as stored, without a time zone"}
+		zones := map[source.Kind]string{
+			source.Instant: ", in time zone " + g.Zone.String(), source.WallClock: ", as stored, without a time zone",
+		}
 		b.Events.Notice(s.Name, cut.describe(cut.bounds[0], cut.bounds[len(cut.bounds)-1], g.Zone)+zones[cut.by.Kind])
 	}
 	if len(b.cuts) == 0 {

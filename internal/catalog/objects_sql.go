@@ -18,7 +18,8 @@ var objectsSQL = map[Class]string{
 		SELECT a.i, json_build_object('Name', {name}, 'Kind', p.prokind, 'Builtin', p.oid < 16384,
 				'Volatility', p.provolatile, 'ReturnsSet', p.proretset, 'Compiled', p.prolang IN (12, 13),
 				'MinArgs', p.pronargs - p.pronargdefaults, 'MaxArgs', CASE p.provariadic WHEN 0 THEN p.pronargs ELSE 1000 END,
-				'SearchPath', (SELECT json_agg(btrim(schema, '" ')) FROM unnest(p.proconfig) s, unnest(string_to_array(substr(s, 13), ',')) schema
+				'SearchPath', (SELECT json_agg(btrim(schema, '" '))
+					FROM unnest(p.proconfig) s, unnest(string_to_array(substr(s, 13), ',')) schema
 					WHERE starts_with(s, 'search_path=')),
 				'Definition', (SELECT g::text FROM pg_aggregate g WHERE aggfnoid = p.oid AND p.oid >= 16384),
 				'Uses', (SELECT json_agg({function_ref}) FROM pg_aggregate,

@@ -58,7 +58,8 @@ func Normalize(ctx context.Context, c *pg.Conn, sql string) (normal string, ok b
 		normal, err = pg.Value[string](ctx, c, "SELECT pg_get_viewdef($1::text::regclass)", view)
 		return err
 	})
-	if code := pg.Code(err); slices.ContainsFunc([]string{"42", "0A", "25"}, func(class string) bool { return strings.HasPrefix(code, class) }) {
+	inClass := func(class string) bool { return strings.HasPrefix(pg.Code(err), class) }
+	if slices.ContainsFunc([]string{"42", "0A", "25"}, inClass) {
 		return sql, false, nil
 	}
 	return normal, err == nil, err
@@ -100,7 +101,8 @@ func FieldTypes(ctx context.Context, c *pg.Conn, fields []Field) ([]string, erro
 	for _, f := range fields {
 		oids, modifiers = append(oids, f.TypeOID), append(modifiers, f.Modifier)
 	}
-	return pg.Values[string](ctx, c, "SELECT format_type(type, modifier) FROM unnest($1::oid[], $2::int[]) c(type, modifier)", oids, modifiers)
+	return pg.Values[string](ctx, c, "SELECT format_type(type, modifier) FROM unnest($1::oid[], $2::int[]) c(type, modifier)",
+		oids, modifiers)
 }
 
 // Settings identifies the session's settings that can change what a query gives, and the text search configurations.
@@ -108,7 +110,8 @@ func Settings(ctx context.Context, c *pg.Conn) (string, error) {
 	names := []string{"TimeZone", "DateStyle", "search_path", "lc_time", "lc_numeric", "lc_monetary", "default_text_search_config"}
 	settings, err := pg.Value[string](ctx, c, `
 		SELECT concat_ws(' ', VARIADIC ARRAY(SELECT current_setting(name) FROM unnest($1::text[]) name)) || concat(
-			(SELECT string_agg(m::text, ' ' ORDER BY mapcfg, maptokentype, mapseqno) FROM pg_ts_config_map m WHERE greatest(mapcfg, mapdict) >= 16384),
+			(SELECT string_agg(m::text, ' ' ORDER BY mapcfg, maptokentype, mapseqno) FROM pg_ts_config_map m
+				WHERE greatest(mapcfg, mapdict) >= 16384),
 			(SELECT string_agg(dictinitoption, ' ' ORDER BY oid) FROM pg_ts_dict WHERE oid >= 16384))`, names)
 	return sqltext.Digest(settings), err
 }

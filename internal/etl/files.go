@@ -10,7 +10,8 @@ import (
 // Ledger lists the files that a state's table has loaded.
 func (s *State) Ledger(ctx context.Context, c *pg.Conn) ([]source.File, error) {
 	return pg.Structs[source.File](ctx, c,
-		"SELECT file, size, stamp, digest FROM etl.file_ledger WHERE project = $1 AND step = $2 AND params = $3", s.Project, s.Step, s.Params)
+		"SELECT file, size, stamp, digest FROM etl.file_ledger WHERE project = $1 AND step = $2 AND params = $3",
+		s.Project, s.Step, s.Params)
 }
 
 // saveLedger makes the ledger list exactly the state's files, writing only the rows that differ.

@@ -64,7 +64,9 @@ func (t trial) why(target *loader.Target) string {
 	if why := p.Outdated(target.Facts); !why.None() {
 		return "runs: " + why.String()
 	}
-	reads := slices.DeleteFunc(slices.Clone(t.Graph.Reads[p.Step]), func(read *project.Step) bool { return !slices.Contains(t.Steps, read) })
+	reads := slices.DeleteFunc(slices.Clone(t.Graph.Reads[p.Step]), func(read *project.Step) bool {
+		return !slices.Contains(t.Steps, read)
+	})
 	if len(reads) > 0 {
 		return "skipped, unless this run changes " + strings.Join(project.StepNames(reads), " or ")
 	}

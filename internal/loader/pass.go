@@ -41,7 +41,9 @@ func (r *Run) Load(ctx context.Context, steps []*project.Step, part Part) error 
 // readsOnlyViews reports whether no script fills a table that a check reads.
 func (r *Run) readsOnlyViews(check *project.Step) bool {
 	return !slices.ContainsFunc(analyze.Depend(check.Outline.Mentions, r.objects).Tables, func(table sqltext.Name) bool {
-		return slices.ContainsFunc(r.Graph.Reads[check], func(s *project.Step) bool { return s.Script && (s.Table == table || s.Outline.Writes(table)) })
+		return slices.ContainsFunc(r.Graph.Reads[check], func(s *project.Step) bool {
+			return s.Script && (s.Table == table || s.Outline.Writes(table))
+		})
 	})
 }
 

@@ -168,7 +168,8 @@ func (p *Planner) Depends(ctx context.Context, c *pg.Conn, step *project.Step) (
 	for _, table := range depends.Tables {
 		written := slices.ContainsFunc(p.Project.Steps, func(s *project.Step) bool { return s.Script && s.Outline.Writes(table) })
 		if slices.Contains(p.abandoned, table.String()) && !written {
-			return depends, nil, step.Errorf("it reads %s, but sql/%s/%s.sql, which filled that table, was renamed or deleted, so its rows "+
+			return depends, nil, step.Errorf("it reads %s, but sql/%s/%s.sql, which filled that table, "+
+				"was renamed or deleted, so its rows "+
 				"would never change: read the table's new name, or bring the file back", table, table.Schema, table.Name)
 		}
 	}

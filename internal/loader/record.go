@@ -49,7 +49,8 @@ func (r *recorder) begin(ctx context.Context, changes merge.Changes) error {
 		return err
 	}
 	from := r.before.Writes
-	if len(r.detail.PartitionsAdded) > 0 && r.before.Count == r.target.writes { // the new partitions are empty, so the rows are as they were
+	// The new partitions are empty, so the rows are as they were.
+	if len(r.detail.PartitionsAdded) > 0 && r.before.Count == r.target.writes {
 		from = r.target.Facts.Writes
 	}
 	r.newRows = later

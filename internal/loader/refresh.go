@@ -2,6 +2,7 @@ package loader
 
 import (
 	"context"
+	"slices"
 
 	"nightload/internal/etl"
 	"nightload/internal/merge"
@@ -19,6 +20,11 @@ func (l tableLoad) refresh(ctx context.Context, own fetched) error {
 		return err
 	}
 	var writes []written
+	defer func() {
+		for _, w := range slices.Backward(writes) {
+			w.write.Close(ctx)
+		}
+	}()
 	var copies []merge.Copy
 	var changes []plan.CopyChange
 	var idle []*etl.State
@@ -27,11 +33,10 @@ func (l tableLoad) refresh(ctx context.Context, own fetched) error {
 		if f.idle == "" {
 			var w written
 			w, copied, change, err = l.writeCopy(ctx, f)
-			defer w.write.Close(ctx)
+			writes = append(writes, w)
 			if err != nil {
 				return err
 			}
-			writes = append(writes, w)
 		} else {
 			idle = append(idle, f.restamped()...)
 		}
@@ -118,7 +123,8 @@ func (l tableLoad) writeCopy(ctx context.Context, f fetched) (written, merge.Cop
 		w.result, err = w.write.Run(ctx)
 	}
 	// An edit can add columns, which the deleted rows lack.
-	complete := facts.State.Definition != "" && facts.State.Generation == facts.Generation && (f.Filled() || !facts.State.HasRows || !change.All)
+	complete := facts.State.Definition != "" && facts.State.Generation == facts.Generation &&
+		(f.Filled() || !facts.State.HasRows || !change.All)
 	copied.Followed = complete && (copied.Deleted == 0 || !f.Plan.Edited(facts))
 	if f.delta != nil && !f.delta.Window.Whole() && (l.ranged(f.Target) || change.All) {
 		copied.Reloaded, change.All = f.delta.Table().SQL(), false

@@ -131,7 +131,8 @@ func (r *Run) migrate(ctx context.Context, t *steplog.Task) error {
 			return err
 		}
 		if i := slices.IndexFunc(entries, func(e migrate.Entry) bool { return e.State == migrate.Pending }); i >= 0 {
-			return project.Invalid(fmt.Errorf(`migration %s is not applied yet: "nightload run" comes before %s`, entries[i].Name, r.Log.Kind))
+			return project.Invalid(fmt.Errorf(`migration %s is not applied yet: "nightload run" comes before %s`, entries[i].Name,
+				r.Log.Kind))
 		}
 	}
 	applied, err := m.Up(ctx)

@@ -72,7 +72,9 @@ func paramsOf(f *sqltext.File) (names []string) {
 }
 
 // retireStatements forgets the statements that are gone or must be applied again, drops their indexes, and returns all that were on record.
-func (p *Planner) retireStatements(ctx context.Context, c *pg.Conn, step *project.Step, target string, digests []string) ([]applied, error) {
+func (p *Planner) retireStatements(
+	ctx context.Context, c *pg.Conn, step *project.Step, target string, digests []string,
+) ([]applied, error) {
 	const ofStep = " FROM etl.step_statement WHERE project = $1 AND step = $2"
 	earlier, err := pg.Structs[applied](ctx, c, "SELECT digest, target, indexes"+ofStep, p.Project.Config.Name, step.Name)
 	for _, a := range earlier {

@@ -153,7 +153,9 @@ func missingTable(ctx context.Context, c *pg.Conn, step *project.Step) error {
 // planCopy makes the table of an input's copy, and plans its load as that of a dwh file.
 func (p *Planner) planCopy(ctx context.Context, c *pg.Conn, reader *project.Step, in *plan.Input, owner private.Owner) (*planned, error) {
 	from := in.Shape.Step
-	key := slices.DeleteFunc(slices.Clone(in.Copy.Columns), func(c source.Column) bool { return !slices.Contains(in.Copy.PrimaryKey, c.Name) })
+	key := slices.DeleteFunc(slices.Clone(in.Copy.Columns), func(c source.Column) bool {
+		return !slices.Contains(in.Copy.PrimaryKey, c.Name)
+	})
 	name := owner.Name(copyPurpose, from.Name, p.Request.Values.Only(from.Params).String(), storage.Definitions(key))
 	spec := private.Spec{Name: name, Columns: in.Copy.Columns, PrimaryKey: in.Copy.PrimaryKey, Index: in.Copy.Index}
 	table, _, err := private.Ensure(ctx, c, owner, spec)
@@ -197,7 +199,9 @@ func (p *Planner) recall(ctx context.Context, c *pg.Conn, table *planned, owner 
 }
 
 // States reads the state that is saved under a name for an owner's parameter values, and those for others. loaded is false if it is new.
-func States(ctx context.Context, c *pg.Conn, owner private.Owner, name string) (state etl.State, others []etl.State, loaded bool, err error) {
+func States(
+	ctx context.Context, c *pg.Conn, owner private.Owner, name string,
+) (state etl.State, others []etl.State, loaded bool, err error) {
 	state = etl.State{Project: owner.Project, Step: name, Params: owner.Params}
 	states, err := etl.States(ctx, c, owner.Project, name)
 	for _, s := range states {

@@ -36,7 +36,8 @@ func keepLoadedValues(ctx context.Context, t target, job *Job, e evaluated, d di
 	traced := t.Primary.Keys
 	table, _, err := t.work.Table(ctx, "loaded", sqltext.Fill(loadedKeysSQL, sqltext.Parts{
 		"key": sqltext.List("", traced.Columns), "key_hash": rowHash("k", traced.Columns),
-		"key_list": keyList(t.Table, traced.Scans[0], traced.Columns), "row_hash": rowHash("s", t.AsLoadedColumns()), "staged": e.of(t.Primary),
+		"key_list": keyList(t.Table, traced.Scans[0], traced.Columns), "row_hash": rowHash("s", t.AsLoadedColumns()),
+		"staged": e.of(t.Primary),
 	}))
 	if err != nil {
 		return false, err
@@ -95,7 +96,9 @@ func findUnmatched(ctx context.Context, t target, e evaluated, keys keySet) erro
 		miss(i, ofKey(storage.Digest("n", t.Compared())+" IN (SELECT "+storage.Digest("w", t.Compared())+" FROM "+without+" w)"))
 	}
 	// What a function reads cannot be emptied. There, a computed column that is NULL counts as no match.
-	hidden := slices.ContainsFunc(t.Depends.Tables, func(name sqltext.Name) bool { return name != t.Primary.Name() && !slices.Contains(named, name) })
+	hidden := slices.ContainsFunc(t.Depends.Tables, func(name sqltext.Name) bool {
+		return name != t.Primary.Name() && !slices.Contains(named, name)
+	})
 	for i, column := range t.Columns {
 		if hidden && column.Field != nil && column.Passed == "" {
 			miss(len(named)+i, ofKey("num_nulls(n."+sqltext.Ident(column.Name)+") = 1"))

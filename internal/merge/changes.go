@@ -38,8 +38,9 @@ func (c Changes) SQL(columns []string) string {
 		template = "SELECT {new_columns}, 1 AS {sign}, false AS {deleted} FROM {rows} d"
 	}
 	return sqltext.Fill(template, sqltext.Parts{
-		"new_columns": sqltext.List("d.", columns), "old_columns": sqltext.List("t.", columns), "sign": SignColumn, "deleted": DeletedColumn,
-		"diff": c.d.table, "rows": c.d.rows, "table": c.t.name(), "arriving": arriving, "leaving": leaving,
+		"new_columns": sqltext.List("d.", columns), "old_columns": sqltext.List("t.", columns), "sign": SignColumn,
+		"deleted": DeletedColumn,
+		"diff":    c.d.table, "rows": c.d.rows, "table": c.t.name(), "arriving": arriving, "leaving": leaving,
 		"at": sqltext.And(c.t.store.At("t"), c.d.within.Condition),
 	})
 }

@@ -30,7 +30,8 @@ func protectChildren(ctx context.Context, t target, job *Job, d diff) (int64, er
 		found, err := pg.Structs[reference](ctx, t.work.Main, sqltext.Fill(
 			"SELECT ROW({key})::text, left(ROW(c.*)::text, 100) FROM {diff} d JOIN {table} t ON {at} {join} WHERE {removed} LIMIT 5",
 			sqltext.Parts{
-				"key": sqltext.List("t.", k.Columns), "diff": d.table, "table": t.name(), "at": t.store.At("t"), "join": join, "removed": removed(t),
+				"key": sqltext.List("t.", k.Columns), "diff": d.table, "table": t.name(), "at": t.store.At("t"), "join": join,
+				"removed": removed(t),
 			}))
 		switch {
 		case err != nil || len(found) == 0:
@@ -83,7 +84,8 @@ func postpone(ctx context.Context, t target, d diff, joins []string) (int64, err
 	}
 	sql := sqltext.Fill("DROP TABLE IF EXISTS {postponed}; CREATE TABLE {postponed} (digest bytea); ", parts)
 	for _, parts["join"] = range joins {
-		sql += sqltext.Fill("INSERT INTO {postponed} SELECT DISTINCT {digest} FROM {diff} d JOIN {table} t ON {at} {join} WHERE {removed}; ", parts)
+		sql += sqltext.Fill(`INSERT INTO {postponed} SELECT DISTINCT {digest} FROM {diff} d JOIN {table} t ON {at} {join}
+			WHERE {removed}; `, parts)
 	}
 	sql += sqltext.Fill("DELETE FROM {diff} d USING {table} t WHERE {at} AND {removed} AND {digest} IN (TABLE {postponed})", parts)
 	return t.work.Main.Count(ctx, sql)

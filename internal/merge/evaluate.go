@@ -148,11 +148,13 @@ func refuseRounding(ctx context.Context, t target, v view) error {
 	if len(tests) == 0 {
 		return nil
 	}
-	found, err := pg.Value[[]string](ctx, t.work.Side, "SELECT min(CASE "+strings.Join(tests, " ")+" END) FROM ("+v.fileSQL(t.Table)+"\n) f")
+	found, err := pg.Value[[]string](ctx, t.work.Side,
+		"SELECT min(CASE "+strings.Join(tests, " ")+" END) FROM ("+v.fileSQL(t.Table)+"\n) f")
 	if err != nil || found == nil {
 		return err
 	}
-	return t.Step.Errorf(`%s is %s, which its type in %s, %s, would round: widen the column in a migration (try "nightload migrate draft"), `+
+	return t.Step.Errorf(`%s is %s, which its type in %s, %s, would round: `+
+		`widen the column in a migration (try "nightload migrate draft"), `+
 		"or cast it in this file", found[0], found[1], t.Target.Name, t.Target.Column(found[0]).Type)
 }
 

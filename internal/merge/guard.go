@@ -23,7 +23,8 @@ func guard(ctx context.Context, t target, job *Job, d diff) (diff, error) {
 	if d.Deleted > 0 && t.Step.Deletes == project.Keep && !t.Mirrors() { // they are in the diff only because the key is new
 		if d.Inserts > 0 {
 			return d, t.Step.Errorf("the key is now derived in another way, and %d stored rows that match no source row would stay beside "+
-				"the %d new ones: bring the stored keys into line in a migration, or remove those rows with --allow-removal", d.Deleted, d.Inserts)
+				"the %d new ones: bring the stored keys into line in a migration, or remove those rows with --allow-removal", d.Deleted,
+				d.Inserts)
 		}
 		d.Deleted = 0 // no row has a new key, so these were deleted at the source
 		if err := t.work.Main.Exec(ctx, "DELETE FROM "+d.table+" WHERE "+isDeleted); err != nil {
@@ -57,11 +58,12 @@ func refuseLargeRemoval(ctx context.Context, t target, job *Job, d diff) error {
 	if job.Owners != nil {
 		stored = d.stored
 	}
-	live, err := pg.Value[int64](ctx, t.work.Main, sqltext.Fill("SELECT count(*) FROM (SELECT 1 FROM {stored} t WHERE {live} LIMIT {enough}) t",
-		sqltext.Parts{
-			"stored": stored, "live": sqltext.And(t.inLoad(), t.live(), owned(t.Table, job.Owners, "t")),
-			"enough": strconv.FormatInt(2*d.removals(), 10),
-		}))
+	live, err := pg.Value[int64](ctx, t.work.Main,
+		sqltext.Fill("SELECT count(*) FROM (SELECT 1 FROM {stored} t WHERE {live} LIMIT {enough}) t",
+			sqltext.Parts{
+				"stored": stored, "live": sqltext.And(t.inLoad(), t.live(), owned(t.Table, job.Owners, "t")),
+				"enough": strconv.FormatInt(2*d.removals(), 10),
+			}))
 	if err != nil {
 		return err
 	}
@@ -102,6 +104,7 @@ func refuseShrunkFile(ctx context.Context, t target, job *Job, d diff) error {
 		return err
 	}
 	f := shrunk[0]
-	return t.Step.Errorf("%s has come again with %d of its %d rows, so nothing was changed: if it is not cut short, run again with --allow-removal",
+	return t.Step.Errorf("%s has come again with %d of its %d rows, so nothing was changed: if it is not cut short, "+
+		"run again with --allow-removal",
 		f.File, f.Stored-f.Lost, f.Stored)
 }

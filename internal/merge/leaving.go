@@ -88,7 +88,8 @@ func (c comparison) leaveSQL(diff string, s scope) string {
 	if c.Identity != nil {
 		conditions = append(conditions, "NOT "+c.given.has("t"))
 	}
-	return storage.Probing + sqltext.Fill(`INSERT INTO {diff} SELECT {op}::"char", {address}, {columns}{dates} FROM {stored} t WHERE {condition}`,
+	return storage.Probing + sqltext.Fill(`
+		INSERT INTO {diff} SELECT {op}::"char", {address}, {columns}{dates} FROM {stored} t WHERE {condition}`,
 		sqltext.Parts{
 			"diff": diff, "op": s.op, "address": c.store.Address(), "columns": sqltext.List("t.", c.Names()), "dates": c.datesOf(""),
 			"stored": c.stored, "condition": sqltext.And(conditions...),

@@ -84,7 +84,8 @@ func (c comparison) pairByValue(s scope) storage.Scratch {
 
 // Rows that share a hash and yet differ make an update, so the result does not rest on the hash.
 const pairByHashSQL = `
-	SELECT CASE WHEN t."nightload copy" IS NULL THEN {insert} WHEN n."nightload copy" IS NULL THEN {leave} ELSE {update} END::"char" AS {op},
+	SELECT CASE WHEN t."nightload copy" IS NULL THEN {insert} WHEN n."nightload copy" IS NULL THEN {leave}
+		ELSE {update} END::"char" AS {op},
 		{address_columns}, {either}
 	FROM (SELECT *, {number} AS "nightload copy" FROM (SELECT {new_hash} AS "nightload digest", n.* FROM {rows} n) n) n
 	FULL JOIN (SELECT *, {number} AS "nightload copy" FROM (
@@ -95,9 +96,12 @@ const pairByHashSQL = `
 // hashableTypes matches types that the server hashes far faster than it spells them.
 var hashableTypes = regexp.MustCompile(`^(int[248]|bool|date|uuid|bytea|timestamp(tz)?|numeric|float[48]|text|varchar|bpchar|interval)$`)
 
-// hashable lists the compared columns if rows can pair by their hash. Only a table that just mirrors its file can take a change as an update.
+// hashable lists the compared columns if rows can pair by their hash.
+// Only a table that just mirrors its file can take a change as an update.
 func (c comparison) hashable() []string {
-	unfit := slices.ContainsFunc(c.Columns, func(column plan.Column) bool { return column.Loose || !hashableTypes.MatchString(column.TypeName) })
+	unfit := slices.ContainsFunc(c.Columns, func(column plan.Column) bool {
+		return column.Loose || !hashableTypes.MatchString(column.TypeName)
+	})
 	if unfit || c.Step.Layer != project.Marts || !c.store.Traits().Local || len(c.Unfilled()) > 0 {
 		return nil
 	}

@@ -123,7 +123,8 @@ func checkSiblings(ctx context.Context, t target, v view) error {
 		return err
 	}
 	problem := fmt.Sprintf("the file leaves out the newest row of key (%s) = %s, but not an older one", strings.Join(t.Key, ", "), lost[0])
-	fix := fmt.Sprintf(`if rows that differ in "%s" are not versions of each other, add -- @siblings = ["%[1]s"]`, strings.Join(ambiguous, `", "`))
+	fix := fmt.Sprintf(`if rows that differ in "%s" are not versions of each other, add -- @siblings = ["%[1]s"]`,
+		strings.Join(ambiguous, `", "`))
 	if shape := t.Primary.Shape; shape.Exhaustive && len(shape.Uniques) == 0 {
 		t.detail.Note = problem + ", so the key is left out; " + fix
 		return nil

@@ -104,7 +104,9 @@ func (w inPlace) statements(d diff) []statement {
 		return list
 	}
 	columns := slices.DeleteFunc(w.Names(), func(name string) bool { return w.Column(name).Always && slices.Contains(w.Identity, name) })
-	return append(list, statement{phase: updatePhase, sql: updateSQL(w.target, d, sqltext.Each(columns, "%[1]s = d.%[1]s", ", "), isUpdate)})
+	return append(list, statement{
+		phase: updatePhase, sql: updateSQL(w.target, d, sqltext.Each(columns, "%[1]s = d.%[1]s", ", "), isUpdate),
+	})
 }
 
 func (w inPlace) insertion(d diff) insertion {

@@ -193,6 +193,7 @@ func (c *Conn) Explain(ctx context.Context, sql string) (PlanNode, error) {
 
 // ArrayText spells values as the server reads an array of any type.
 func ArrayText(values []string) string {
-	text, _ := pgtype.NewMap().Encode(pgtype.TextArrayOID, pgtype.TextFormatCode, append([]string{}, values...), nil) // any text can be encoded
+	// Any text can be encoded.
+	text, _ := pgtype.NewMap().Encode(pgtype.TextArrayOID, pgtype.TextFormatCode, append([]string{}, values...), nil)
 	return string(text)
 }

@@ -41,7 +41,8 @@ func (c *Conn) send(ctx context.Context, sql string) (results *pgconn.MultiResul
 	}
 	tokens, _, fault := sqltext.Lex(sql)
 	statements := tokens.Split(";")
-	if fault != nil || len(statements) < 2 || slices.ContainsFunc(tokens, func(t sqltext.Token) bool { return t.Is("atomic") }) { // such a body has semicolons
+	// A BEGIN ATOMIC body has semicolons of its own.
+	if fault != nil || len(statements) < 2 || slices.ContainsFunc(tokens, func(t sqltext.Token) bool { return t.Is("atomic") }) {
 		return c.raw().Exec(ctx, sql), nil
 	}
 	batch := &pgconn.Batch{}

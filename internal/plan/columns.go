@@ -132,5 +132,6 @@ func (t *Table) checkPartitioning() error {
 	if t.Period() == "" || t.Target.ByRange && by != nil && slices.Contains(timeTypes, by.TypeOID) {
 		return nil
 	}
-	return fmt.Errorf("@partition needs %s to be made with PARTITION BY RANGE on one date or timestamp column that this file fills", t.Target.Name)
+	return fmt.Errorf("@partition needs %s to be made with PARTITION BY RANGE on one date or timestamp column that this file fills",
+		t.Target.Name)
 }

@@ -72,7 +72,9 @@ func (t *Table) newCopy(in *Input, key []string, settings ...string) *Copy {
 		used, settings = shape.Names(), append(settings, `-- @on_edit = "keep"`)
 	}
 	c := &Copy{PrimaryKey: key, Index: t.Completes(in)}
-	c.Columns = slices.DeleteFunc(slices.Clone(shape.Columns), func(column source.Column) bool { return !slices.Contains(used, column.Name) })
+	c.Columns = slices.DeleteFunc(slices.Clone(shape.Columns), func(column source.Column) bool {
+		return !slices.Contains(used, column.Name)
+	})
 	if len(c.Columns) == 0 {
 		c.Columns = shape.Columns[:1]
 	}

@@ -70,5 +70,7 @@ func (t *Table) Indexes(f IndexFacts) (decision IndexDecision, ok bool) {
 
 // IndexesByShare decides by the part of a table's stored rows that an insert makes.
 func IndexesByShare(rows int64, stored float64) IndexDecision {
-	return IndexDecision{float64(rows) >= DropShare*stored, fmt.Sprintf("%d rows are %.1f%% of the table", rows, 100*float64(rows)/max(1, stored))}
+	return IndexDecision{
+		float64(rows) >= DropShare*stored, fmt.Sprintf("%d rows are %.1f%% of the table", rows, 100*float64(rows)/max(1, stored)),
+	}
 }

@@ -57,7 +57,8 @@ func (t *Table) filledKeys() (filled []catalog.Unique, err error) {
 			continue
 		}
 		if t.Mode == project.History && len(u.Columns) == len(all) && !u.Partial {
-			return nil, fmt.Errorf("history keeps several rows per key, but (%s) is unique in %s: add valid_from to that key in a migration",
+			return nil, fmt.Errorf("history keeps several rows per key, but (%s) is unique in %s: "+
+				"add valid_from to that key in a migration",
 				strings.Join(all, ", "), t.Target.Name)
 		}
 		if !u.Partial || t.Mode == project.History {
@@ -84,7 +85,8 @@ func (t *Table) defaultKey(filled []catalog.Unique) ([]string, error) {
 	for _, staged := range t.Staged {
 		own := slices.Concat(staged.Shape.Uniques, staged.Shape.Declared)
 		for _, u := range filled {
-			if len(own) > 0 && source.Contains(u.Columns, t.PassedKey(staged, own[0])) && len(t.PassedKey(staged, own[0])) == len(u.Columns) {
+			if len(own) > 0 && source.Contains(u.Columns, t.PassedKey(staged, own[0])) &&
+				len(t.PassedKey(staged, own[0])) == len(u.Columns) {
 				return u.Columns, nil
 			}
 		}

@@ -22,7 +22,8 @@ func (t *Table) Streams() (columns []string) {
 	if !passes || settings || target.RowSecurity || target.Triggers || target.Refers {
 		return nil
 	}
-	noRepeats := t.Distinct && (t.Step.Deletes == project.Keep || t.Driver.Identified) || t.Identity == nil && t.Step.Deletes == project.Keep
+	noRepeats := t.Distinct && (t.Step.Deletes == project.Keep || t.Driver.Identified) ||
+		t.Identity == nil && t.Step.Deletes == project.Keep
 	if !noRepeats && !t.RefusesDuplicates() { // repeated keys would go unnoticed
 		return nil
 	}

@@ -174,5 +174,7 @@ func (t *Table) keyExpr(name string, e *analyze.Expr) KeyExpr {
 }
 
 func readsText(e *analyze.Expr) bool {
-	return slices.ContainsFunc(e.Columns(), func(c *analyze.Column) bool { return analyze.SameFamily(c.Type, "text") || c.Type == "bpchar" })
+	return slices.ContainsFunc(e.Columns(), func(c *analyze.Column) bool {
+		return analyze.SameFamily(c.Type, "text") || c.Type == "bpchar"
+	})
 }

@@ -84,7 +84,8 @@ func (t *Table) choosePrimary() *Input {
 
 func (t *Table) checkSettings() error {
 	if t.Step.Lookups == project.AsLoaded && t.Primary.Keys == nil {
-		return fmt.Errorf(`@lookups = "as_loaded" needs a key that comes from the staging table, and (%s) does not`, strings.Join(t.Key, ", "))
+		return fmt.Errorf(`@lookups = "as_loaded" needs a key that comes from the staging table, and (%s) does not`,
+			strings.Join(t.Key, ", "))
 	}
 	return t.checkSiblings()
 }
@@ -208,7 +209,9 @@ func (t *Table) completeVersions(driver *Driver) {
 	case len(by) > 0:
 		driver.CompleteBy = by
 	default:
-		driver.CompleteBy = in.Keys.Sources(t.Key, func(e KeyExpr) bool { return len(e.Columns) == 1 && e.Own == "s."+sqltext.Ident(e.Columns[0]) })
+		driver.CompleteBy = in.Keys.Sources(t.Key, func(e KeyExpr) bool {
+			return len(e.Columns) == 1 && e.Own == "s."+sqltext.Ident(e.Columns[0])
+		})
 		if driver.CompleteBy == nil {
 			driver.AlwaysFull = Reason{ComputedKey, in.Shape.Step.File.Path}
 		}

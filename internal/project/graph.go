@@ -127,7 +127,8 @@ func (g *Graph) link(s *Step, writers map[sqltext.Name][]*Step, indirect []sqlte
 	}
 	for name := range s.Changes {
 		if input := g.project.Step(name); input == nil || input.Script || input.Layer != DWH && input.Layer != Marts {
-			return s.Errorf("@changes: %q is not a dwh step, or a mart that is one SELECT%s", name, suggest.Hint(name, StepNames(g.Reads[s])))
+			return s.Errorf("@changes: %q is not a dwh step, or a mart that is one SELECT%s", name,
+				suggest.Hint(name, StepNames(g.Reads[s])))
 		}
 	}
 	g.Needs[s] = slices.Clone(g.Reads[s])

@@ -77,7 +77,9 @@ func (p *Param) UnmarshalTOML(value any) error {
 	case float64:
 		text = strconv.FormatFloat(v, 'f', -1, 64)
 	case time.Time:
-		layouts := map[string]string{"date-local": time.DateOnly, "datetime-local": "2006-01-02 15:04:05.999999", "time-local": time.TimeOnly}
+		layouts := map[string]string{
+			"date-local": time.DateOnly, "datetime-local": "2006-01-02 15:04:05.999999", "time-local": time.TimeOnly,
+		}
 		if text = v.Format("2006-01-02 15:04:05.999999Z07:00"); layouts[v.Location().String()] != "" {
 			text = v.Format(layouts[v.Location().String()])
 		}
@@ -179,7 +181,9 @@ func (p *Project) Params(job *Job, given Params) (Params, error) {
 
 // SampleParams gives every parameter that has a declared type or a default in some job a value that will do for planning.
 func (p *Project) SampleParams(given Params) Params {
-	samples := map[string]string{"text": "a", "int": "1", "number": "1", "bool": "true", "date": "2000-01-01", "timestamp": "2000-01-01 00:00:00"}
+	samples := map[string]string{
+		"text": "a", "int": "1", "number": "1", "bool": "true", "date": "2000-01-01", "timestamp": "2000-01-01 00:00:00",
+	}
 	values := Params{}
 	declarations := []map[string]Param{p.Config.Params}
 	for _, name := range slices.Sorted(maps.Keys(p.Config.Jobs)) {

@@ -126,7 +126,8 @@ func (p *Project) Job(name string) (*Job, error) {
 func (p *Project) Source(name string) (*Source, error) {
 	s, ok := p.Config.Sources[name]
 	if !ok {
-		return nil, Invalid(fmt.Errorf("config.toml has no [sources.%s]%s", name, suggest.OrList(name, slices.Collect(maps.Keys(p.Config.Sources)))))
+		return nil, Invalid(fmt.Errorf("config.toml has no [sources.%s]%s", name,
+			suggest.OrList(name, slices.Collect(maps.Keys(p.Config.Sources)))))
 	}
 	return s, nil
 }

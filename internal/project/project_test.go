@@ -38,7 +38,8 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 			t.Fatalf("%s: %v", name, err)
 		}
 		s := p.Steps[0]
-		if got := fmt.Sprintf("%s %s %s %s %q", p.Config.Warehouse.URL, s.Name, s.Cursor, s.Tags, s.File.Render().Text); got != `x"\yé${C} staging.t at [a] "SELECT 'a\nb'"` {
+		got := fmt.Sprintf("%s %s %s %s %q", p.Config.Warehouse.URL, s.Name, s.Cursor, s.Tags, s.File.Render().Text)
+		if got != `x"\yé${C} staging.t at [a] "SELECT 'a\nb'"` {
 			t.Errorf("%s: %s", name, got)
 		}
 	}
@@ -107,7 +108,8 @@ func FuzzHeader(f *testing.F) {
 			if err != nil && !strings.HasPrefix(err.Error(), "t.sql") {
 				t.Fatalf("the error has no place: %v", err)
 			}
-			if err == nil && (step.Mode == "" || step.Timeout.Duration < 0 || len(step.File.Code) == 0 || layer != Staging && step.IsDelta()) {
+			if err == nil && (step.Mode == "" || step.Timeout.Duration < 0 || len(step.File.Code) == 0 ||
+				layer != Staging && step.IsDelta()) {
 				t.Fatalf("accepted as %+v", step.Settings)
 			}
 		}

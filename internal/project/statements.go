@@ -72,7 +72,8 @@ func (s *Step) checkScript() error {
 		case first.Is(`\`):
 			return f.Errorf(first.Pos, "psql's backslash commands cannot run here: use SQL, and --param for variables")
 		case first.Is("commit", "rollback", "abort") && !statement.At(1).Is("to") && !closing:
-			return f.Errorf(first.Pos, "a script runs in one transaction: remove this %s, or split the file in two", strings.ToUpper(first.Text))
+			return f.Errorf(first.Pos, "a script runs in one transaction: remove this %s, or split the file in two",
+				strings.ToUpper(first.Text))
 		}
 	}
 	for _, statement := range s.Outline.Statements {

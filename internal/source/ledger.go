@@ -90,7 +90,8 @@ func (l *ledger) window(replaced bool) Changes {
 	first := l.changed[0]
 	changes := Changes{Window: Window{Files: l.shape.Files[slices.Index(l.shape.Files, first):]}}
 	if n := len(l.gone); n > 0 && l.gone[n-1].Order() > first.Order() {
-		changes.Conflict = l.shape.Step.Errorf("%s would change stored rows, but %s, which comes after it by name, was loaded and is gone, "+
+		changes.Conflict = l.shape.Step.Errorf("%s would change stored rows, but %s, which comes after it by name, "+
+			"was loaded and is gone, "+
 			"so it cannot be told which version is newer: keep _file or a @cursor column in the table, "+
 			`or let the files that are there win with "nightload run --full"`, first.Name, l.gone[n-1].Name)
 	}

@@ -41,7 +41,8 @@ func (s *Shape) FindInstability(judge func(syntax.Mentions) string) {
 // The functions of MySQL and SQLite whose value changes by itself: always, and when they have no argument.
 var (
 	unstableFunctions = []string{"now", "sysdate", "curdate", "curtime", "utc_date", "utc_time", "utc_timestamp",
-		"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp", "rand", "random", "randomblob", "uuid", "uuid_short"}
+		"current_date", "current_time", "current_timestamp", "localtime", "localtimestamp",
+		"rand", "random", "randomblob", "uuid", "uuid_short"}
 	unstableAlone = []string{"unix_timestamp", "date", "time", "datetime", "julianday", "unixepoch"}
 )
 

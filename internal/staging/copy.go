@@ -86,7 +86,8 @@ func Greatest(ctx context.Context, c *pg.Conn, b source.Batch, table sqltext.Nam
 	}
 	template := "SELECT coalesce(max({column})::text, '') FROM {table} WHERE {column} <= {ceiling}"
 	if b.Shape.Cursor.IsTime() { // clear of the year 1, whatever the lookback
-		template = "SELECT coalesce(extract(epoch FROM max({column}))::text, '') FROM {table} WHERE {column} <= {ceiling} AND {column} > '0201-01-01'"
+		template = "SELECT coalesce(extract(epoch FROM max({column}))::text, '') FROM {table} " +
+			"WHERE {column} <= {ceiling} AND {column} > '0201-01-01'"
 	}
 	text, err := pg.Value[string](ctx, c, sqltext.Fill(template, sqltext.Parts{
 		"column": sqltext.Ident(column), "table": table.SQL(), "ceiling": sqltext.Literal(b.Shape.Cursor.Format(b.Ceiling)),

@@ -60,7 +60,8 @@ func (t citus) Validate() error {
 	if t.Column == "" || filled {
 		return nil
 	}
-	return fmt.Errorf("%s is distributed by %s, so the file must fill that column, and a history's key must include it", t.table.Name, t.Column)
+	return fmt.Errorf("%s is distributed by %s, so the file must fill that column, and a history's key must include it", t.table.Name,
+		t.Column)
 }
 
 // Begin keeps Citus from refusing to change a table that is whole on its nodes, once a table that refers to it has been read.
@@ -118,7 +119,8 @@ func (t citus) Numbering() (by, number string) {
 	if t.Column != "" {
 		by += ", " + sqltext.Ident(t.Column)
 	}
-	return by, sqltext.Fill("row_number() OVER (PARTITION BY {by}) + count(*) OVER (PARTITION BY {by}) * 4294967296", sqltext.Parts{"by": by})
+	return by, sqltext.Fill("row_number() OVER (PARTITION BY {by}) + count(*) OVER (PARTITION BY {by}) * 4294967296",
+		sqltext.Parts{"by": by})
 }
 
 func (t citus) Delete(diff, condition string, _ int64, _ Range) string {

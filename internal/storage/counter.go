@@ -141,7 +141,8 @@ func (f family) shardCounter(ctx context.Context, c *pg.Conn, table sqltext.Name
 }
 
 func (f family) hashed(ctx context.Context, c *pg.Conn, table sqltext.Name, row string) (Counter, error) {
-	sum, err := pg.Value[string](ctx, c, sqltext.Fill("SELECT count(*) || '/' || coalesce(sum(hashtextextended({row}::text, 0)), 0) FROM {table} t",
+	sum, err := pg.Value[string](ctx, c, sqltext.Fill(
+		"SELECT count(*) || '/' || coalesce(sum(hashtextextended({row}::text, 0)), 0) FROM {table} t",
 		sqltext.Parts{"row": row, "table": table.SQL()}))
 	f.Writes += sum
 	return f.Counter, err

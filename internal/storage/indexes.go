@@ -17,7 +17,8 @@ import (
 // Rebuild is the statements that drop some indexes and foreign keys, and those that restore them.
 func Rebuild(objects []Rebuildable) (drop, create string) {
 	// ALTER TABLE refuses while deferred checks are pending.
-	drops, creates := []string{"SET CONSTRAINTS ALL IMMEDIATE"}, []string{"SET CONSTRAINTS ALL IMMEDIATE", "SET LOCAL default_tablespace = ''"}
+	drops := []string{"SET CONSTRAINTS ALL IMMEDIATE"}
+	creates := []string{"SET CONSTRAINTS ALL IMMEDIATE", "SET LOCAL default_tablespace = ''"}
 	for _, o := range objects {
 		drops, creates = append(drops, o.Drop), append(creates, o.Create)
 	}
@@ -106,7 +107,8 @@ func (w *Warehouse) restoreIndex(ctx context.Context, index deferredIndex) error
 	switch code := pg.Code(err); {
 	case err == nil:
 		return nil
-	case slices.Contains([]string{pg.UndefinedTable, pg.UndefinedColumn, pg.InvalidSchema, duplicateTable}, code): // dropped or rebuilt by hand
+	case slices.Contains([]string{pg.UndefinedTable, pg.UndefinedColumn, pg.InvalidSchema, duplicateTable}, code):
+		// It was dropped or rebuilt by hand.
 		return w.Pool.Exec(ctx, done)
 	case code != "" && code != pg.LockNotAvailable && !pg.Transient(err) && ctx.Err() == nil:
 		err = fmt.Errorf("%w\n  %w", err, errors.Join(ErrUnbuildable, w.leaveInvalid(ctx, index, record)))

@@ -119,7 +119,8 @@ func (p partitioned) AddPartitions(ctx context.Context, w *Work, period, rows st
 		return nil, err
 	}
 	if len(gaps) > maxNewPartitions {
-		return nil, fmt.Errorf("these rows need %d new partitions, from %s to %s, and one load makes at most %d: leave out the wrong dates, "+
+		return nil, fmt.Errorf("these rows need %d new partitions, from %s to %s, and one load makes at most %d: "+
+			"leave out the wrong dates, "+
 			"choose a longer @partition, or backfill in chunks", len(gaps), gaps[0].From, gaps[len(gaps)-1].To, maxNewPartitions)
 	}
 	for _, gap := range gaps {

@@ -28,7 +28,8 @@ var rebuildableSQL = `
 				WHEN k.oid IS NULL THEN pg_get_indexdef(c.oid)
 				WHEN c.relkind = 'I' OR $2
 					THEN format('ALTER TABLE ONLY %s ADD CONSTRAINT %I %s', indrelid::regclass, conname, pg_get_constraintdef(k.oid))
-				ELSE format('%s; ALTER TABLE %s ADD CONSTRAINT %I %s USING INDEX %I %s %s', pg_get_indexdef(c.oid), indrelid::regclass, conname,
+				ELSE format('%s; ALTER TABLE %s ADD CONSTRAINT %I %s USING INDEX %I %s %s',
+					pg_get_indexdef(c.oid), indrelid::regclass, conname,
 					CASE contype WHEN 'p' THEN 'PRIMARY KEY' ELSE 'UNIQUE' END, c.relname,
 					CASE WHEN condeferrable THEN 'DEFERRABLE' END, CASE WHEN condeferred THEN 'INITIALLY DEFERRED' END) END,
 			'ALTER INDEX ' || parent::regclass || ' ATTACH PARTITION ' || c.oid::regclass,
@@ -43,7 +44,8 @@ var rebuildableSQL = `
 		AND (k.oid IS NULL OR c.reloptions IS NULL OR c.relkind = 'i' AND NOT $2) AND pg_has_role(c.relowner, 'USAGE')
 		AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND attstattarget >= 0)
 		AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_class'::regclass AND refobjid = c.oid AND deptype <> 'P')
-		AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_constraint'::regclass AND refobjid = k.oid AND deptype NOT IN ('i', 'P'))
+		AND NOT EXISTS (SELECT FROM pg_depend
+			WHERE refclassid = 'pg_constraint'::regclass AND refobjid = k.oid AND deptype NOT IN ('i', 'P'))
 		AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype IN ('e', 'x')))
 	UNION ALL
 	SELECT conrelid::regclass::text, confrelid::regclass::text, format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),

@@ -67,7 +67,8 @@ func Sizes(ctx context.Context, c *pg.Conn, steps []string) ([]Size, error) {
 func Bloated(ctx context.Context, c *pg.Conn, table *catalog.Table, latest int64) ([]string, error) {
 	return pg.Values[string](ctx, c, `
 		SELECT oid::regclass::text FROM pg_class WHERE oid IN (`+catalog.TreeSQL("$1::oid")+`) AND relkind = 'r'
-			AND reltuples > 0 AND pg_stat_get_dead_tuples(oid) BETWEEN reltuples / 20 AND reltuples / 5 - $2::float8`, table.OID, float64(latest))
+			AND reltuples > 0 AND pg_stat_get_dead_tuples(oid) BETWEEN reltuples / 20 AND reltuples / 5 - $2::float8`,
+		table.OID, float64(latest))
 }
 
 // EstimateTables adds up the planner's numbers of rows of some tables.

@@ -59,7 +59,8 @@ func (w *Warehouse) workPrefix() string { return "work_" + sqltext.Digest(w.Proj
 // DropWorkTables removes the project's scratch tables, such as those that a killed run left behind.
 func (w *Warehouse) DropWorkTables(ctx context.Context, c *pg.Conn) error {
 	tables, err := pg.Values[string](ctx, c, `SELECT oid::regclass::text FROM pg_class
-		WHERE relnamespace = 'etl'::regnamespace AND relkind = 'r' AND relname >= $1::name AND starts_with(relname, $1::text)`, w.workPrefix())
+		WHERE relnamespace = 'etl'::regnamespace AND relkind = 'r' AND relname >= $1::name AND starts_with(relname, $1::text)`,
+		w.workPrefix())
 	if err != nil || len(tables) == 0 {
 		return err
 	}

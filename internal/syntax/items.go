@@ -52,7 +52,9 @@ func isStamp(n *ast.Node) bool {
 	case name == "timezone" && len(call.Args) == 2:
 		return call.Args[0].GetAConst() != nil && isStamp(call.Args[1])
 	case call != nil:
-		return slices.Contains(stampFunctions, name) && !slices.ContainsFunc(call.Args, func(arg *ast.Node) bool { return arg.GetAConst() == nil })
+		return slices.Contains(stampFunctions, name) && !slices.ContainsFunc(call.Args, func(arg *ast.Node) bool {
+			return arg.GetAConst() == nil
+		})
 	}
 	return n.GetSqlvalueFunction() != nil
 }

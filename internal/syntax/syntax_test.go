@@ -94,7 +94,8 @@ func TestExpressionsAreSpeltAgain(t *testing.T) {
 		"(a, b) IN (SELECT 1, 2)":              "(((a, b)) = ANY (...))",
 		"a[1:2] IS DISTINCT FROM (b).c":        "((a[1: 2]) IS DISTINCT FROM ((b).c))",
 		"count(DISTINCT a) FILTER (WHERE b)":   "(count(DISTINCT a) FILTER (WHERE b))",
-		"sum(a) OVER v WINDOW w AS (PARTITION BY b), v AS (w ORDER BY c ROWS 2 PRECEDING)": "(sum(a) OVER (PARTITION BY b ORDER BY c ROWS 2 PRECEDING))",
+		"sum(a) OVER v WINDOW w AS (PARTITION BY b), v AS (w ORDER BY c ROWS 2 PRECEDING)": "" +
+			"(sum(a) OVER (PARTITION BY b ORDER BY c ROWS 2 PRECEDING))",
 	} {
 		q, err := ParseSelect("SELECT " + sql)
 		if err != nil {

@@ -121,10 +121,12 @@ func forget(ctx context.Context, c *pg.Conn, project string) error {
 	if shared, err := pg.Value[bool](ctx, c, "SELECT "+strings.Join(others, " OR ")); err != nil || shared {
 		return err
 	}
-	if err := c.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE"); err != nil || drop(ctx, c, "table", names...) != nil { // somebody's view reads the log
+	// The drop fails if somebody's view reads the log.
+	if err := c.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE"); err != nil || drop(ctx, c, "table", names...) != nil {
 		return err
 	}
-	err = c.Exec(ctx, "DROP FUNCTION etl.note_change CASCADE; DROP FUNCTION etl.row_hash, etl.row_digest, etl.try_cast") // with its triggers
+	// CASCADE takes the triggers.
+	err = c.Exec(ctx, "DROP FUNCTION etl.note_change CASCADE; DROP FUNCTION etl.row_hash, etl.row_digest, etl.try_cast")
 	if err == nil {
 		_ = drop(ctx, c, "schema", "etl")
 	}

@@ -130,7 +130,8 @@ func (s sorting) examplesSQL(p *plan.Table, d merge.Differences) string {
 		{different, d.Different},
 		{"'extra ' || " + row, "(" + d.Extra + " OR " + d.Unexplained + ")"},
 	} {
-		queries = append(queries, sqltext.Fill("(SELECT {text} FROM {diff} d LEFT JOIN {stored} t ON {at} WHERE {kind} AND {fault} LIMIT 3)",
+		queries = append(queries, sqltext.Fill(
+			"(SELECT {text} FROM {diff} d LEFT JOIN {stored} t ON {at} WHERE {kind} AND {fault} LIMIT 3)",
 			sqltext.Parts{"text": kind.text, "diff": d.Table, "stored": d.Stored, "at": d.At, "kind": kind.condition, "fault": s.fault()}))
 	}
 	return strings.Join(queries, " UNION ALL ")

@@ -88,7 +88,9 @@ func List(ctx context.Context, l *loader.Loader, patterns []string) ([]Watermark
 			states = []etl.State{{}}
 		}
 		for _, state := range states {
-			mark := Watermark{Step: r.step.Name, Staging: r.staging.Name, Cursor: cmp.Or(r.staging.Cursor, source.FileColumn), Params: state.Params}
+			mark := Watermark{
+				Step: r.step.Name, Staging: r.staging.Name, Cursor: cmp.Or(r.staging.Cursor, source.FileColumn), Params: state.Params,
+			}
 			if state.Staging == r.staging.Name {
 				mark.Value, mark.HeldBy = state.Watermark, state.HeldBy
 			}
@@ -136,7 +138,9 @@ func Set(ctx context.Context, l *loader.Loader, req *loader.Request, text string
 		if err != nil {
 			return nil, project.Invalid(err)
 		}
-		state := etl.State{Project: run.Log.Project, Step: r.step.Name, Params: plan.StateParams(r.step, run.Graph.Staged(r.step), req.Values)}
+		state := etl.State{
+			Project: run.Log.Project, Step: r.step.Name, Params: plan.StateParams(r.step, run.Graph.Staged(r.step), req.Values),
+		}
 		if i := slices.IndexFunc(states, func(s etl.State) bool { return s.Params.String() == state.Params.String() }); i >= 0 {
 			state = states[i]
 		}

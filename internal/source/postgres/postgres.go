@@ -132,7 +132,8 @@ func (s *Source) copyOut(ctx context.Context, view *snapshot, req source.Request
 		return 0, err
 	case rewritten > 0:
 		s.discard(view)
-		return 0, pg.MarkTransient(req.Shape.Step.Errorf("a table that it reads was truncated, rewritten or replaced at the source during the run"))
+		return 0, pg.MarkTransient(req.Shape.Step.Errorf("a table that it reads was truncated, " +
+			"rewritten or replaced at the source during the run"))
 	case req.Shape.Format == binaryFormat:
 		rows-- // the trailer has a message of its own
 	}
