@@ -36,12 +36,15 @@ func Wanted(ctx context.Context, c *pg.Conn, input sqltext.Name) (columns []stri
 	return slices.Compact(columns), len(lists) > 0, err
 }
 
+const beginSQL = "DROP TABLE IF EXISTS {table}; CREATE TABLE {table} AS SELECT {columns} {sign} AS {as} FROM ({rows}) r"
+
 // Begin stores the rows of a write that is about to be made. rows selects them, with the columns and a sign of that name.
 func Begin(ctx context.Context, c *pg.Conn, input sqltext.Name, before string, columns []string, rows, sign string) (*Entry, error) {
 	e := &Entry{Input: input.String(), Before: before, Table: "changes_" + sqltext.Digest(input.String(), before), Columns: columns}
 	var err error
-	e.Rows, err = c.Count(ctx, sqltext.Fill("DROP TABLE IF EXISTS {table}; CREATE TABLE {table} AS SELECT {columns} {sign} AS {as} FROM ({rows}) r",
-		sqltext.Parts{"table": e.tableSQL(), "columns": sqltext.Each(columns, "%s, ", ""), "sign": sign, "as": incremental.Sign, "rows": rows}))
+	e.Rows, err = c.Count(ctx, sqltext.Fill(beginSQL, sqltext.Parts{
+		"table": e.tableSQL(), "columns": sqltext.Each(columns, "%s, ", ""), "sign": sign, "as": incremental.Sign, "rows": rows,
+	}))
 	return e, err
 }
 
@@ -55,7 +58,8 @@ func (e *Entry) Add(ctx context.Context, c *pg.Conn, rows string) error {
 // Finish adds the entry to the log, once the write is made.
 func (e *Entry) Finish(ctx context.Context, c *pg.Conn, after string) error {
 	if !e.Updates { // readers join it as it is
-		if err := c.Exec(ctx, "SET LOCAL default_statistics_target = 1; ANALYZE "+e.tableSQL()+"; RESET default_statistics_target"); err != nil {
+		sample := "SET LOCAL default_statistics_target = 1; ANALYZE " + e.tableSQL() + "; RESET default_statistics_target"
+		if err := c.Exec(ctx, sample); err != nil {
 			return err
 		}
 	}

@@ -62,7 +62,8 @@ const (
 func (t *tree) joinChange(j *analyze.Join, changes Changes) string {
 	w := t.writer(nil)
 	parts := sqltext.Parts{
-		"sign": Sign, "columns": list(names(j.Columns())), "kind": string(j.Kind), "on": "true", "left": w.SQL(j.Left), "right": w.SQL(j.Right),
+		"sign": Sign, "columns": list(names(j.Columns())), "kind": string(j.Kind), "on": "true",
+		"left": w.SQL(j.Left), "right": w.SQL(j.Right),
 		"lateral": map[bool]string{true: "LATERAL "}[j.Lateral], "left_change": "left_change", "right_change": "right_change",
 		"left_list": list(names(j.Left.Columns()), []string{""}),
 	}
@@ -82,7 +83,8 @@ func (t *tree) joinChange(j *analyze.Join, changes Changes) string {
 		with = append(with, changeQuery("right_change", j.Right, t.change(j.Right, changes)))
 		terms = append(terms, t.rightChanged(j, parts, left))
 	}
-	return fmt.Sprintf("WITH %s SELECT %s FROM ((%s)) j", list(with), list(names(j.Columns()), []string{Sign}), strings.Join(terms, ") UNION ALL ("))
+	output := list(names(j.Columns()), []string{Sign})
+	return fmt.Sprintf("WITH %s SELECT %s FROM ((%s)) j", list(with), output, strings.Join(terms, ") UNION ALL ("))
 }
 
 // changeQuery names a side's change. That of a leaf is not copied, so that the planner still sees its statistics.
@@ -149,5 +151,7 @@ func Net(change string, columns []Column) string {
 	if len(spelt) > 0 {
 		groups = append(groups, "ROW("+list(spelt)+`)::text COLLATE "C"`)
 	}
-	return sqltext.Fill(template, sqltext.Parts{"list": list(quoted, []string{""}), "sign": Sign, "change": change, "groups": groupList(groups)})
+	return sqltext.Fill(template, sqltext.Parts{
+		"list": list(quoted, []string{""}), "sign": Sign, "change": change, "groups": groupList(groups),
+	})
 }

@@ -32,7 +32,7 @@ func (t *tree) bestRouting(rel analyze.Rel, keys []*analyze.Column) *routing {
 
 // nearestRouting is a routing that names what is in the way, for a node that has no key.
 func (t *tree) nearestRouting(rel analyze.Rel) *routing {
-	r := &routing{origins: t.originsIn(rel), of: map[analyze.Rel]*route{}, blocked: map[analyze.Rel]string{}, strays: map[analyze.Rel]bool{}}
+	r := newRouting(t.originsIn(rel), nil)
 	var leads []lead
 	for _, column := range rel.Columns() {
 		leads = append(leads, lead{expr: analyze.Ref(column)})
@@ -105,7 +105,7 @@ const (
 func (t *tree) valuesOf(leaf analyze.Rel, e *analyze.Expr) float64 {
 	column := e.Uncast().Column
 	scan, isInput := leaf.(*analyze.Scan)
-	if column == nil || isInput && !t.isJoined(scan, column) && !slices.Contains(t.statistics[scan.Table.Name.String()].Indexed, column.Name) {
+	if column == nil || isInput && !t.isJoined(scan, column) && !t.isIndexed(scan, column) {
 		return t.valuesIn(leaf, e) * scanShare
 	}
 	return t.valuesIn(leaf, e)
@@ -138,6 +138,10 @@ type inputColumn struct {
 func (t *tree) isJoined(scan *analyze.Scan, column *analyze.Column) bool {
 	_, joined := t.joined[inputColumn{scan.Table.Name, column.Name}]
 	return joined
+}
+
+func (t *tree) isIndexed(scan *analyze.Scan, column *analyze.Column) bool {
+	return slices.Contains(t.statistics[scan.Table.Name.String()].Indexed, column.Name)
 }
 
 // noteJoins finds the columns that the query joins by.

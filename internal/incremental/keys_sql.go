@@ -18,7 +18,8 @@ type Keys struct {
 
 // Contain is the condition that an expression is one of the keys. It does not drive a scan, and leaves the planner's estimates alone.
 func (k Keys) Contain(expr string) string {
-	return fmt.Sprintf("CASE WHEN %[1]s IS NULL THEN %[2]t ELSE %[1]s IN (SELECT key FROM %[3]s WHERE key IS NOT NULL) END", expr, k.HasNull, k.Table)
+	return fmt.Sprintf("CASE WHEN %[1]s IS NULL THEN %[2]t ELSE %[1]s IN (SELECT key FROM %[3]s WHERE key IS NOT NULL) END",
+		expr, k.HasNull, k.Table)
 }
 
 // Conditions each pick some of the rows for which an expression is one of the keys, and each can use an index.

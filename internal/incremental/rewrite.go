@@ -30,7 +30,9 @@ func rebuild(rel analyze.Rel, input func(analyze.Rel) analyze.Rel, query func(*a
 	case *analyze.Join:
 		return &analyze.Join{Kind: r.Kind, Lateral: r.Lateral, Left: input(r.Left), Right: input(r.Right), On: x.expr(r.On)}
 	case *analyze.Aggregate:
-		return &analyze.Aggregate{Input: input(r.Input), Groups: x.items(r.Groups), Sets: r.Sets, SetArgs: r.SetArgs, Calls: x.items(r.Calls)}
+		return &analyze.Aggregate{
+			Input: input(r.Input), Groups: x.items(r.Groups), Sets: r.Sets, SetArgs: r.SetArgs, Calls: x.items(r.Calls),
+		}
 	case *analyze.Window:
 		return &analyze.Window{Input: input(r.Input), Calls: x.items(r.Calls)}
 	case *analyze.Distinct:

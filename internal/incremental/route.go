@@ -80,8 +80,12 @@ func (t *tree) route(rel analyze.Rel, key *analyze.Column) *routing {
 	return routeWith(t.originsIn(rel), rel, key)
 }
 
+func newRouting(o *origins, key *analyze.Column) *routing {
+	return &routing{key: key, origins: o, of: map[analyze.Rel]*route{}, blocked: map[analyze.Rel]string{}, strays: map[analyze.Rel]bool{}}
+}
+
 func routeWith(o *origins, rel analyze.Rel, key *analyze.Column) *routing {
-	r := &routing{key: key, origins: o, of: map[analyze.Rel]*route{}, blocked: map[analyze.Rel]string{}, strays: map[analyze.Rel]bool{}}
+	r := newRouting(o, key)
 	r.visit(rel, descent{leads: []lead{{expr: analyze.Ref(key)}}, drives: true})
 	return r
 }

@@ -65,7 +65,8 @@ func (r *routing) visitFullJoin(j *analyze.Join, d descent) {
 }
 
 func isCoalesce(e, a, b *analyze.Expr) bool {
-	return len(e.Args) == 2 && e.Template.Fill([]string{"a", "b"}) == "COALESCE(a, b)" && e.Args[0].Uncast().Same(a) && e.Args[1].Uncast().Same(b)
+	coalesces := len(e.Args) == 2 && e.Query == nil && e.Template.Fill([]string{"a", "b"}) == "COALESCE(a, b)"
+	return coalesces && e.Args[0].Uncast().Same(a) && e.Args[1].Uncast().Same(b)
 }
 
 // link adds the leads that the equalities of a condition give to the columns of a node.

@@ -34,7 +34,9 @@ type addLists struct {
 func (s *Stage) Add(changes Changes, into string) string {
 	a := s.rel.(*analyze.Aggregate)
 	groups := names(columnsOf(a.Groups))
-	l := addLists{byValue: slices.Clone(groups), valueGroups: slices.Clone(groups), byGroup: slices.Clone(groups), merged: slices.Clone(groups)}
+	l := addLists{
+		byValue: slices.Clone(groups), valueGroups: slices.Clone(groups), byGroup: slices.Clone(groups), merged: slices.Clone(groups),
+	}
 	rows := analyze.ColumnName(s.sums.states[0].column)
 	for _, st := range s.sums.states {
 		l.add(st, rows)
@@ -45,8 +47,8 @@ func (s *Stage) Add(changes Changes, into string) string {
 	}
 	return sqltext.Fill(addSQL, sqltext.Parts{
 		"into": into, "table": s.Table.SQL(), "change": s.withRecounts(s.tree.change(a.Input, changes)),
-		"match": s.match(), "exists": exists,
-		"by_value": list(l.byValue), "value_groups": groupList(l.valueGroups), "by_group": list(l.byGroup, l.left), "groups": groupList(groups),
+		"match": s.match(), "exists": exists, "groups": groupList(groups),
+		"by_value": list(l.byValue), "value_groups": groupList(l.valueGroups), "by_group": list(l.byGroup, l.left),
 		"merged": list(l.merged), "stale": "COALESCE(" + strings.Join(append(l.stale, "false"), " OR ") + ", false)",
 		"old_list": list(names(a.Columns()), l.noneLeft), "columns": list(names(a.Columns())),
 	})

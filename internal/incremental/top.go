@@ -52,7 +52,8 @@ func wholeNumber(e *analyze.Expr) (n int, ok bool) {
 }
 
 func (t *top) first(rows string) string {
-	return fmt.Sprintf("SELECT *, count(*) OVER () = %d AS cut FROM (SELECT * FROM (%s) i ORDER BY %s LIMIT %[1]d) i", t.capacity(), rows, t.order)
+	return fmt.Sprintf("SELECT *, count(*) OVER () = %d AS cut FROM (SELECT * FROM (%s) i ORDER BY %s LIMIT %[1]d) i",
+		t.capacity(), rows, t.order)
 }
 
 // A new row that sorts after all the stored ones may have others before it, which are not known.
@@ -78,5 +79,6 @@ func (s *Stage) Short(change string) string {
 	if s.top == nil {
 		return ""
 	}
-	return fmt.Sprintf("SELECT WHERE EXISTS (SELECT FROM %s WHERE cut) AND (SELECT count(*) FROM %s) < %d", change, s.Table.SQL(), s.top.needed)
+	return fmt.Sprintf("SELECT WHERE EXISTS (SELECT FROM %s WHERE cut) AND (SELECT count(*) FROM %s) < %d",
+		change, s.Table.SQL(), s.top.needed)
 }

@@ -43,6 +43,11 @@ func try(ctx context.Context, l *loader.Loader, req *loader.Request, fn func(tri
 	if len(pending) == 0 {
 		faults = errors.Join(faults, m.Verify(ctx))
 	}
+	if slices.ContainsFunc(pending, func(e migrate.Entry) bool { return e.File.DropsTypes() }) {
+		if err := m.Release(ctx, t.c); err != nil {
+			return faults, err
+		}
+	}
 	for _, e := range pending {
 		if err := e.File.Try(ctx, t.c); err != nil {
 			return faults, project.Invalid(err)

@@ -16,6 +16,7 @@ import (
 	"nightload/internal/migrate"
 	"nightload/internal/pg"
 	"nightload/internal/project"
+	"nightload/internal/refresh"
 	"nightload/internal/sqltext"
 	"nightload/internal/steplog"
 	"nightload/internal/storage"
@@ -75,7 +76,9 @@ func (l *Loader) Lock(ctx context.Context, o etl.LockOptions) (*etl.Lock, error)
 
 // Migrator works on the given migrations of the project.
 func (l *Loader) Migrator(files []*migrate.File) *migrate.Migrator {
-	return &migrate.Migrator{Pool: l.Warehouse.Pool, Project: l.Project.Config.Name, Env: l.Project.Env, Files: files}
+	name := l.Project.Config.Name
+	release := func(ctx context.Context, c *pg.Conn) error { return refresh.ReleaseTypes(ctx, c, name) }
+	return &migrate.Migrator{Pool: l.Warehouse.Pool, Project: name, Env: l.Project.Env, Files: files, Release: release}
 }
 
 // Cluster is the project's embedded server.

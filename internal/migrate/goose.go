@@ -22,6 +22,11 @@ import (
 
 // apply has goose run a script and record it.
 func (m *Migrator) apply(ctx context.Context, s *script) error {
+	if m.Release != nil && s.file.DropsTypes() {
+		if err := m.Pool.Do(ctx, func(c *pg.Conn) error { return m.Release(ctx, c) }); err != nil {
+			return err
+		}
+	}
 	batches := s.batches()
 	trace := &failureTracer{left: batches}
 	err := etl.WithMigrationLock(ctx, m.Pool, trace, func(db *sql.DB) error {

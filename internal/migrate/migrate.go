@@ -5,6 +5,7 @@ package migrate
 import (
 	"context"
 	"errors"
+	"regexp"
 	"slices"
 
 	"nightload/internal/pg"
@@ -18,7 +19,14 @@ type Migrator struct {
 	Project string
 	Env     project.Env
 	Files   []*File
+	// Release, if not nil, is called before a migration that DropsTypes.
+	Release func(context.Context, *pg.Conn) error
 }
+
+var dropsTypes = regexp.MustCompile(`(?i)\bdrop\s+(type|domain|collation|extension|schema)\b`)
+
+// DropsTypes reports whether the file may drop something that a column can depend on.
+func (f *File) DropsTypes() bool { return dropsTypes.MatchString(f.SQL.Text) }
 
 // Up applies the pending migrations and verifies the result. It returns the names applied.
 func (m *Migrator) Up(ctx context.Context) (applied []string, err error) {

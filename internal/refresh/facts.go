@@ -13,7 +13,8 @@ import (
 
 const typesSQL = `
 	SELECT coalesce(json_object_agg(attname, json_build_object(
-		'Name', CASE WHEN collisdeterministic IS NOT FALSE AND (b.oid < 16384 OR b.typtype = 'e' OR b.typname = 'citext') THEN b.typname END,
+		'Name', CASE WHEN collisdeterministic IS NOT FALSE AND (b.oid < 16384 OR b.typtype = 'e' OR b.typname = 'citext')
+			THEN b.typname END,
 		'SQL', format_type(b.oid, -1), 'Sized', greatest(atttypmod, t.typtypmod) >= 0, 'Enum', b.typtype = 'e')), '{}')
 	FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum > 0
 	JOIN pg_type t ON t.oid = atttypid JOIN pg_type b ON b.oid = CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.oid END

@@ -151,7 +151,8 @@ func insertSQL(table string, share float64) string {
 func (w *world) change(table string) string {
 	shares := []float64{0, 0.03, 0.03, 0.1, 0.1, 0.3, 0.3, 1}
 	share := func() float64 { return shares[w.random.IntN(len(shares))] }
-	script := fmt.Sprintf("CREATE TEMP TABLE old_%[1]s ON COMMIT DROP AS TABLE %[1]s; DELETE FROM %[1]s WHERE random() < %f;", table, share())
+	script := fmt.Sprintf("CREATE TEMP TABLE old_%[1]s ON COMMIT DROP AS TABLE %[1]s;", table)
+	script += fmt.Sprintf("DELETE FROM %s WHERE random() < %f;", table, share())
 	script += insertSQL(table, min(1, 3*share()))
 	columns, err := pg.Values[string](w.t.Context(), w.conn,
 		"SELECT attname::text FROM pg_attribute WHERE attrelid = $1::text::regclass AND atthasdef ORDER BY attnum", table)
@@ -169,7 +170,8 @@ func (w *world) night(night int) *incremental.Reason {
 	changes := Changes{}
 	for _, in := range w.plan.Inputs {
 		if len(w.plan.Inputs) == 1 || w.random.IntN(3) > 0 {
-			changes[in.Table] = Change{Relation: w.change(in.Table.Name), Net: int64(w.random.IntN(4) / 3)} // rows that cancel must do no harm
+			asItIs := int64(w.random.IntN(4) / 3) // rows that cancel must do no harm
+			changes[in.Table] = Change{Relation: w.change(in.Table.Name), Net: asItIs}
 		}
 	}
 	f := newFollower(w.conn, w.plan)

@@ -7,6 +7,7 @@ import (
 	"nightload/internal/pg"
 	"nightload/internal/plan"
 	"nightload/internal/private"
+	"nightload/internal/sqltext"
 )
 
 // State is what is remembered of a step's last refresh.
@@ -60,4 +61,25 @@ func ForgetSteps(ctx context.Context, c *pg.Conn, project string, steps []string
 		return nil
 	}
 	return c.Exec(ctx, "DELETE FROM etl.refresh_state WHERE project = $1 AND step = ANY ($2)", project, steps)
+}
+
+const releaseSQL = `
+	WITH typed AS (
+		SELECT DISTINCT relname::text AS name FROM pg_class c JOIN pg_depend d ON d.classid = 'pg_class'::regclass AND d.objid = c.oid
+		WHERE relnamespace = 'etl'::regnamespace AND relkind = 'r' AND relname ~ '^(part|changes)_'
+			AND refclassid IN ('pg_type'::regclass, 'pg_collation'::regclass) AND refobjid >= 16384),
+	owners AS (DELETE FROM etl.private_table WHERE project = $1 AND name IN (TABLE typed) RETURNING *),
+	states AS (DELETE FROM etl.refresh_state WHERE (project, step, params) IN (SELECT project, step, params FROM owners)),
+	entries AS (DELETE FROM etl.change_log WHERE name IN (TABLE typed) RETURNING name)
+	SELECT name FROM owners UNION ALL SELECT name FROM entries`
+
+// ReleaseTypes drops the stages and log entries that have a column of a user's type or collation, so that a migration can drop that.
+func ReleaseTypes(ctx context.Context, c *pg.Conn, project string) error {
+	return c.Attempt(ctx, true, func() error {
+		names, err := pg.Values[string](ctx, c, releaseSQL, project)
+		if err != nil || len(names) == 0 {
+			return err
+		}
+		return c.Exec(ctx, "DROP TABLE "+sqltext.List("etl.", names))
+	})
 }
