@@ -11,7 +11,7 @@ import (
 )
 
 // The statements after a file's SELECT are each applied once to a table: when it is new or has other columns, and when the
-// statement is new or edited. An index goes with the statement that made it. Nothing else that a statement did is undone.
+// statement is new or edited. An index or key goes with the statement that made it. Nothing else that a statement did is undone.
 
 // applied is a row of etl.step_statement.
 type applied struct {
@@ -32,36 +32,47 @@ func (p *Planner) applyStatements(ctx context.Context, c *pg.Conn, step *project
 	if !p.hasStatements(step) {
 		return nil
 	}
-	var queries []sqltext.Query
-	var digests []string
-	for _, statement := range step.Statements {
-		q, err := project.StatementQuery(statement, p.Request.Values)
-		if err != nil {
-			return err
-		}
-		queries = append(queries, q)
-		digests = append(digests, sqltext.Digest(statement.Code.Canonical(), p.Request.Values.Only(paramsOf(statement)).String()))
-	}
+	digests := p.statementDigests(step)
 	target, err := pg.Value[string](ctx, c,
 		"SELECT $1::text::regclass::oid || '/' || array_agg(attnum ORDER BY attnum)::text FROM pg_attribute "+
 			"WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped", step.Table.SQL())
 	if err != nil {
 		return err
 	}
-	earlier, err := p.retireStatements(ctx, c, step, target, digests)
+	earlier, _, err := p.retireStatements(ctx, c, step)
 	if err != nil {
 		return err
 	}
-	for i, q := range queries {
-		was := slices.IndexFunc(earlier, func(a applied) bool { return a.Digest == digests[i] })
-		if was >= 0 && earlier[was].Target == target || slices.Index(digests, digests[i]) < i {
+	for i, statement := range step.Statements {
+		var was *applied
+		if at := slices.IndexFunc(earlier, func(a applied) bool { return a.Digest == digests[i] }); at >= 0 {
+			was = &earlier[at]
+		}
+		if was != nil && was.Target == target || slices.Index(digests, digests[i]) < i {
 			continue
 		}
-		if err := p.applyStatement(ctx, c, step, q, applied{Digest: digests[i], Target: target}, was >= 0); err != nil {
-			return pg.LocateAt(pg.Locate(err, q, merge.Advice), q.File, q.File.Code[0].Pos)
+		q, err := project.StatementQuery(statement, p.Request.Values)
+		if err != nil {
+			return err
+		}
+		if err := p.applyStatement(ctx, c, step, q, applied{Digest: digests[i], Target: target}, was); err != nil {
+			return pg.LocateAt(pg.Locate(err, q, statementAdvice), q.File, q.File.Code[0].Pos)
 		}
 	}
 	return nil
+}
+
+var statementAdvice = map[string]string{
+	pg.LockNotAvailable: merge.Advice[pg.LockNotAvailable],
+	pg.NoPrivilege:      merge.Advice[pg.NoPrivilege],
+	"25001":             "The statements after a SELECT commit with its rows: leave out CONCURRENTLY, or move this one to a migration.",
+}
+
+func (p *Planner) statementDigests(step *project.Step) (digests []string) {
+	for _, statement := range step.Statements {
+		digests = append(digests, sqltext.Digest(statement.Code.Canonical(), p.Request.Values.Only(paramsOf(statement)).String()))
+	}
+	return digests
 }
 
 func paramsOf(f *sqltext.File) (names []string) {
@@ -71,42 +82,75 @@ func paramsOf(f *sqltext.File) (names []string) {
 	return names
 }
 
-// retireStatements forgets the statements that are gone or must be applied again, drops their indexes, and returns all that were on record.
-func (p *Planner) retireStatements(
-	ctx context.Context, c *pg.Conn, step *project.Step, target string, digests []string,
-) ([]applied, error) {
-	const ofStep = " FROM etl.step_statement WHERE project = $1 AND step = $2"
+const ofStep = " FROM etl.step_statement WHERE project = $1 AND step = $2"
+
+// retireStatements forgets the statements that are gone or edited, drops their indexes, and returns the others.
+// A load calls it first, as its rows need not fit those indexes. If any goes, it leaves a transaction open, in which dropped
+// says that the table is locked.
+func (p *Planner) retireStatements(ctx context.Context, c *pg.Conn, step *project.Step) (staying []applied, dropped bool, err error) {
+	if !p.hasStatements(step) {
+		return nil, false, nil
+	}
 	earlier, err := pg.Structs[applied](ctx, c, "SELECT digest, target, indexes"+ofStep, p.Project.Config.Name, step.Name)
+	if err != nil {
+		return nil, false, err
+	}
+	digests := p.statementDigests(step)
 	for _, a := range earlier {
-		if a.Target == target && slices.Contains(digests, a.Digest) {
+		if slices.Contains(digests, a.Digest) {
+			staying = append(staying, a)
 			continue
 		}
-		for _, index := range a.Indexes {
-			if err := c.Exec(ctx, "DROP INDEX IF EXISTS "+sqltext.Name{Schema: step.Table.Schema, Name: index}.SQL()); err != nil {
-				return nil, err
-			}
+		if err := c.Begin(ctx); err != nil {
+			return nil, false, err
 		}
-		if err := c.Exec(ctx, "DELETE"+ofStep+" AND digest = $3", p.Project.Config.Name, step.Name, a.Digest); err != nil {
-			return nil, err
+		dropped = dropped || len(a.Indexes) > 0
+		if err := p.forgetStatement(ctx, c, step, a, true); err != nil {
+			return nil, false, err
 		}
 	}
-	return earlier, err
+	return staying, dropped, nil
 }
 
-// indexesSQL lists a table's indexes that belong to no constraint.
-const indexesSQL = `SELECT relname::text FROM pg_index JOIN pg_class c ON c.oid = indexrelid
-	WHERE indrelid = $1::text::regclass AND NOT EXISTS (SELECT FROM pg_constraint WHERE conindid = c.oid AND conrelid = indrelid)`
+// dropIndexesSQL gives the statements that drop some of a table's indexes: those of constraints too, if $3.
+const dropIndexesSQL = `
+	SELECT CASE WHEN k.oid IS NULL THEN format('DROP INDEX %s', indexrelid::regclass)
+		ELSE format('ALTER TABLE %s DROP CONSTRAINT %I', indrelid::regclass, conname) END
+	FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+	LEFT JOIN pg_constraint k ON conindid = c.oid AND conrelid = indrelid AND contype <> 'f'
+	WHERE indrelid = to_regclass($1) AND relname = ANY ($2::text[]) AND (k.oid IS NULL OR $3)`
 
-// applyStatement runs and records a statement. If it has been run before, what it makes may still be there, as after a restore.
-func (p *Planner) applyStatement(ctx context.Context, c *pg.Conn, step *project.Step, q sqltext.Query, a applied, again bool) error {
-	before, err := pg.Values[string](ctx, c, indexesSQL, step.Table.SQL())
+func (p *Planner) forgetStatement(ctx context.Context, c *pg.Conn, step *project.Step, a applied, withConstraints bool) error {
+	drops, err := pg.Values[string](ctx, c, dropIndexesSQL, step.Table.SQL(), a.Indexes, withConstraints)
 	if err != nil {
 		return err
 	}
+	for _, drop := range drops {
+		if err := c.Exec(ctx, drop); err != nil {
+			return step.Errorf("dropping the index of a statement that was edited or removed: %w", err)
+		}
+	}
+	return c.Exec(ctx, "DELETE"+ofStep+" AND digest = $3", p.Project.Config.Name, step.Name, a.Digest)
+}
+
+const indexesSQL = "SELECT relname::text FROM pg_index JOIN pg_class c ON c.oid = indexrelid WHERE indrelid = $1::text::regclass"
+
+// applyStatement runs and records a statement. If it was run before, what it makes may still be there, as after a restore.
+func (p *Planner) applyStatement(ctx context.Context, c *pg.Conn, step *project.Step, q sqltext.Query, a applied, was *applied) error {
+	others, err := pg.Values[string](ctx, c, indexesSQL, step.Table.SQL())
+	if err != nil {
+		return err
+	}
+	if was != nil {
+		others = slices.DeleteFunc(others, func(index string) bool { return slices.Contains(was.Indexes, index) })
+		if err := p.forgetStatement(ctx, c, step, *was, false); err != nil { // a view or foreign key may rest on a constraint
+			return err
+		}
+	}
 	err = c.Attempt(ctx, true, func() error { return c.Exec(ctx, q.Text) })
-	if exists := slices.Contains([]string{"42710", "42P07", "42P16"}, pg.Code(err)); err != nil && (!again || !exists) {
+	if exists := slices.Contains([]string{"42710", "42P07", "42P16"}, pg.Code(err)); err != nil && (was == nil || !exists) {
 		return err
 	}
 	return c.Exec(ctx, "INSERT INTO etl.step_statement SELECT $2, $3, $4, $5, ARRAY("+indexesSQL+" EXCEPT SELECT unnest($6::text[]))",
-		step.Table.SQL(), p.Project.Config.Name, step.Name, a.Digest, a.Target, before)
+		step.Table.SQL(), p.Project.Config.Name, step.Name, a.Digest, a.Target, others)
 }

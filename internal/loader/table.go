@@ -76,6 +76,9 @@ func (p *Planner) Inspect(ctx context.Context, c *pg.Conn, step *project.Step) (
 		return nil, step.Errorf("%w", err)
 	}
 	if step.Layer == project.Marts && !p.Request.ReadOnly {
+		if _, _, err := p.retireStatements(ctx, c, step); err != nil { // or the plan would rest on a key that is to go
+			return nil, err
+		}
 		if err := FitMart(ctx, c, f); err != nil {
 			return nil, err
 		}
@@ -128,6 +131,9 @@ func (l tableLoad) job(f fetched) merge.Job {
 // write runs a job, and commits it with the states of the copies that have been written before it.
 func (l tableLoad) write(ctx context.Context, w written, job merge.Job, copies []written) (err error) {
 	if err := l.c.Begin(ctx); err != nil {
+		return err
+	}
+	if _, job.OneSession, err = l.retireStatements(ctx, l.c, l.step); err != nil {
 		return err
 	}
 	log := &recorder{c: l.c, target: w.Target, detail: &l.task.Detail}

@@ -24,6 +24,9 @@ type suspect struct {
 // blame places a failed write's error in its file. The server names neither the row nor the column
 // of a value that it cannot convert, so they are found by running the file on halves of the staging table.
 func blame(ctx context.Context, t target, job *Job, err error) error {
+	if pg.Code(err) == pg.UniqueViolation && t.Mirrors() { // it keeps no deleted rows
+		return pg.Locate(err, t.Query, map[string]string{pg.UniqueViolation: "Have the file give one row for each value, or drop that index."})
+	}
 	err = pg.Locate(err, t.Query, Advice)
 	code := pg.Code(err)
 	lostCode := code == "XX000" && !t.store.Traits().Local // a worker's COPY does not pass on its code

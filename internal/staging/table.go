@@ -28,6 +28,10 @@ func Fit(ctx context.Context, c *pg.Conn, shape *source.Shape) (*catalog.Table, 
 		}
 		err = c.Exec(ctx, "DELETE FROM "+name.SQL()+"; "+alterations)
 	}
+	if code := pg.Code(err); code == "2BP01" || code == "0A000" {
+		return nil, shape.Step.Errorf("its columns have changed, and %s cannot follow: drop what depends on that column in a migration, "+
+			"and make it again after the next run, or keep the old column with a cast in this file: %w", name, err)
+	}
 	if err != nil {
 		return nil, err
 	}
