@@ -119,9 +119,9 @@ func (l tableLoad) stateAfter(ctx context.Context, w written) (*etl.State, error
 	return s, nil
 }
 
-func (w written) positionAfter() (position source.Position) {
+func (w written) positionAfter() source.Position {
 	if w.reading.Tracker == nil {
-		return position
+		return source.Position{Files: w.ledger}
 	}
 	from := w.Facts.State
 	restart := w.Facts.Asked || from.Watermark == "" || from.Moved(w.batch.Shape) || from.Generation != w.Facts.Generation

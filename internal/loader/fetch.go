@@ -18,6 +18,10 @@ type fetched struct {
 	delta   *merge.Delta
 	reading Reading
 	batch   *source.Batch
+	// ledger is, for a table without such an input, the files that it cannot do without.
+	ledger []source.File
+	// conflict, if not nil, is the error to give if any stored row would change.
+	conflict error
 	// idle, if not empty, says why a table that is loaded row by row has nothing to do.
 	idle string
 }
@@ -66,7 +70,7 @@ func (l tableLoad) fetchDelta(ctx context.Context, f fetched) (_ fetched, err er
 	f.extracts, f.batch = append(f.extracts, e), &e.Batch
 	f.delta = &merge.Delta{Extract: e, Replaces: review.Replaces, Redelivered: f.reading.Changes.Redelivered}
 	if !f.reading.Need.Window.Whole() {
-		f.delta.Conflict = f.reading.Changes.Conflict
+		f.conflict = f.reading.Changes.Conflict
 	}
 	if f.reading.Tracker != nil || l.ranged(t) {
 		l.logRead(t, e.Request, f.reading.Why)

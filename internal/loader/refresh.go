@@ -59,6 +59,10 @@ func (l tableLoad) refresh(ctx context.Context, own fetched) error {
 	l.task.Detail.Way, l.task.Detail.Why = string(decision.Way), decision.Why.String()
 	job := l.job(own)
 	job.Copies, job.By = copies, decision.By
+	if own.ledger, err = l.neededFiles(ctx, t); err != nil {
+		return err
+	}
+	job.Conflict = missingFile(t.Plan, own.ledger)
 	refreshed, err := l.follow(ctx, t, decision, copies, changes)
 	if err != nil {
 		return err
@@ -145,6 +149,12 @@ func (l tableLoad) kept(ctx context.Context, t *Target) (*merge.Kept, error) {
 		return nil, err
 	}
 	_, created, err := private.Ensure(ctx, l.c, t.Owner, spec)
+	if isBadCast(err) { // a migration has given the keys other values
+		if err := l.c.Exec(ctx, "DROP TABLE "+spec.Name.SQL()); err != nil {
+			return nil, err
+		}
+		_, created, err = private.Ensure(ctx, l.c, t.Owner, spec)
+	}
 	return &merge.Kept{Table: spec.Name, New: created}, err
 }
 

@@ -118,7 +118,7 @@ func (l tableLoad) job(f fetched) merge.Job {
 		return child != nil && child != l.step && child.Layer == project.DWH && slices.Contains(l.Steps, child)
 	}
 	return merge.Job{
-		Plan: p, Store: t.Store, Extracts: f.extracts, Delta: f.delta,
+		Plan: p, Store: t.Store, Extracts: f.extracts, Delta: f.delta, Conflict: f.conflict,
 		Unsettled: t.Facts.Unsettled, Owners: p.Owners(t.Facts.State, t.Others),
 		Edited: p.Reloads(t.Facts), Rekeyed: p.Rekeyed(t.Facts), NewSource: p.Tracked() != nil && t.Facts.State.Moved(p.Tracked()),
 		Filled:       t.Filled(),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"nightload/internal/catalog"
 	"nightload/internal/etl"
@@ -157,9 +158,12 @@ func (p *Planner) planCopy(ctx context.Context, c *pg.Conn, reader *project.Step
 		return !slices.Contains(in.Copy.PrimaryKey, c.Name)
 	})
 	name := owner.Name(copyPurpose, from.Name, p.Request.Values.Only(from.Params).String(), storage.Definitions(key))
-	spec := private.Spec{Name: name, Columns: in.Copy.Columns, PrimaryKey: in.Copy.PrimaryKey, Index: in.Copy.Index}
+	spec := private.Spec{Name: name, Columns: in.Copy.Columns, PrimaryKey: in.Copy.PrimaryKey, Index: in.Copy.Index, Convert: in.Copy.Irreplaceable}
 	table, _, err := private.Ensure(ctx, c, owner, spec)
-	if err != nil {
+	if spec.Convert && isBadCast(err) {
+		return nil, reader.Errorf("the rows that it has loaded of %s do not fit that table's new types: "+
+			"declare the types as they were, or convert the column in %s by hand: %w", from.Name, name, err)
+	} else if err != nil {
 		return nil, err
 	}
 	step, err := project.NewStep(project.DWH, name.Name, reader.File.Path, in.Copy.Text, p.Project.Config)
@@ -180,6 +184,11 @@ func (p *Planner) planCopy(ctx context.Context, c *pg.Conn, reader *project.Step
 		copied.Input = in
 	}
 	return copied, err
+}
+
+// isBadCast reports whether an error is about a value, or a type, that cannot be cast to another.
+func isBadCast(err error) bool {
+	return strings.HasPrefix(pg.Code(err), "22") || pg.Code(err) == "42846"
 }
 
 // recall reads a table's states and change counter.
@@ -243,6 +252,6 @@ func (t *Target) KeptSpec() private.Spec {
 	for _, name := range t.Plan.Key {
 		spec.Columns = append(spec.Columns, source.Column{Name: name, Type: t.Plan.KeyType(name)})
 	}
-	spec.Name = t.Owner.Name("kept", storage.Definitions(spec.Columns))
+	spec.Name, spec.Convert = t.Owner.Name("kept", t.Plan.Key...), true
 	return spec
 }

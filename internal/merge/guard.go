@@ -14,8 +14,8 @@ const emptyingRows = 100
 
 // guard refuses a diff that looks like a mistake. It may take rows out of one that does not.
 func guard(ctx context.Context, t target, job *Job, d diff) (diff, error) {
-	if job.Delta != nil && job.Delta.Conflict != nil && d.Updates+d.removals() > 0 {
-		return d, job.Delta.Conflict
+	if job.Conflict != nil && d.Updates+d.removals() > 0 {
+		return d, job.Conflict
 	}
 	if d.removals() == 0 || job.AllowRemoval || t.Step.Layer != project.DWH {
 		return d, nil

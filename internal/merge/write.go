@@ -38,6 +38,8 @@ type Job struct {
 	Unsettled []sqltext.Name
 	// Owners is set when the table is loaded with more than one set of parameter values.
 	Owners *plan.Owners
+	// Conflict, if not nil, is the error to give if any stored row would change.
+	Conflict error
 
 	// Edited makes rows take new values that "as_loaded" would keep. Rekeyed means that the edit changed how the key is derived.
 	Edited, Rekeyed bool
@@ -74,8 +76,6 @@ type Delta struct {
 	*staging.Extract
 	// Replaces are the files whose stored rows it replaces, and Redelivered those of them that have come again with other content.
 	Replaces, Redelivered []string
-	// Conflict, if not nil, is the error to give if any stored row would change.
-	Conflict error
 }
 
 // partial reports whether the job has a delta that is less than the whole source.

@@ -19,11 +19,23 @@ type Copy struct {
 	// Index are the columns by which the rows of some of the table's keys are found, unless the primary key starts with them.
 	Index []string
 	Text  string
+	// Irreplaceable is set if it keeps rows that the source can no longer give. It then has every column, for the sake of later edits.
+	Irreplaceable bool
 }
 
 // NeedsRecord reports whether what becomes of a key that has lost its rows depends on why it has.
 func (t *Table) NeedsRecord() bool {
 	return t.Driver == nil && !t.Mirrors() && t.Step.Deletes != project.Remove
+}
+
+// keepsFiles reports whether the rows of an input's files are to count still when those have been cleared away.
+func (t *Table) keepsFiles(in *Input) bool {
+	return in.Shape.Step.Kind == project.Files && !t.Mirrors() && t.Step.Deletes == project.Keep
+}
+
+// NeedsFiles reports whether those rows are to count, but cannot be copied file by file, so that the files must all stay.
+func (t *Table) NeedsFiles(in *Input) bool {
+	return t.Driver == nil && t.keepsFiles(in) && !in.Shape.NamesFiles()
 }
 
 // chooseCopy decides whether an input is copied. If it is not, the reason is why all its rows must be in staging.
@@ -41,7 +53,7 @@ func (t *Table) chooseCopy(in *Input) (*Copy, Reason) {
 		return nil, Reason{UsesUnstable, t.unstableInput(in)}
 	case keyed && (shape.Cursor != nil || t.NeedsRecord()):
 		return t.newCopy(in, shape.Uniques[0], `-- @deletes = "remove"`, "-- @allow_removal = true"), Reason{}
-	case shape.Step.Kind == project.Files && !t.Mirrors() && slices.Contains(shape.Names(), source.FileColumn):
+	case shape.NamesFiles() && !t.Mirrors():
 		deletes := map[bool]string{true: project.Keep, false: project.Remove}[t.Step.Deletes == project.Keep]
 		return t.newCopy(in, nil, `-- @key = "_file"`, `-- @deletes = "`+deletes+`"`), Reason{}
 	}
@@ -62,6 +74,10 @@ func (t *Table) newCopy(in *Input, key []string, settings ...string) *Copy {
 	if shape.Step.Kind == project.Files {
 		used = append(used, source.FileColumn)
 	}
+	irreplaceable := t.keepsFiles(in) && shape.NamesFiles()
+	if irreplaceable {
+		used = shape.Names()
+	}
 	if in == t.Primary && t.Versions != nil {
 		used = slices.Concat(used, t.Versions.Siblings, []string{shape.VersionColumn()})
 	}
@@ -71,7 +87,7 @@ func (t *Table) newCopy(in *Input, key []string, settings ...string) *Copy {
 	if t.Step.OnEdit == project.Keep && t.Completes(in) != nil { // an edit of the dwh file must leave the copy as it is
 		used, settings = shape.Names(), append(settings, `-- @on_edit = "keep"`)
 	}
-	c := &Copy{PrimaryKey: key, Index: t.Completes(in)}
+	c := &Copy{PrimaryKey: key, Index: t.Completes(in), Irreplaceable: irreplaceable}
 	c.Columns = slices.DeleteFunc(slices.Clone(shape.Columns), func(column source.Column) bool {
 		return !slices.Contains(used, column.Name)
 	})

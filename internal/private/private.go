@@ -1,5 +1,5 @@
 // Package private keeps track of the tables that the loader holds for a step, in the etl schema.
-// They can all be made again, and they go when the step does.
+// They go when the step does.
 package private
 
 import (
@@ -83,6 +83,8 @@ type Spec struct {
 	PrimaryKey []string
 	// Index, if not empty, are columns to index besides.
 	Index []string
+	// Convert has a column keep its values when its type changes.
+	Convert bool
 }
 
 // Ensure creates a table, or alters its columns to those of the spec. created says whether it was missing.
@@ -93,7 +95,7 @@ func Ensure(ctx context.Context, c *pg.Conn, o Owner, spec Spec) (table *catalog
 	var sql string
 	if created = table == nil; created {
 		sql = spec.createSQL()
-	} else if sql = storage.Alterations(table, spec.Columns); sql == "" {
+	} else if sql = spec.alterSQL(table); sql == "" {
 		return table, false, nil
 	}
 	if len(spec.Index) > 0 {
@@ -125,6 +127,13 @@ func Register(ctx context.Context, c *pg.Conn, o Owner, tables ...sqltext.Name) 
 		return err
 	}
 	return storage.IdentifyPublished(ctx, c, o.Project)
+}
+
+func (s Spec) alterSQL(table *catalog.Table) string {
+	if s.Convert {
+		return storage.Conversions(table, s.Columns)
+	}
+	return storage.Alterations(table, s.Columns)
 }
 
 func (s Spec) createSQL() string {

@@ -26,7 +26,7 @@ type ledger struct {
 }
 
 func (l *ledger) Changes(ctx context.Context) (Changes, error) {
-	loaded := byName(l.from.Files)
+	loaded := ByName(l.from.Files)
 	var again []string
 	for _, f := range l.shape.Files {
 		was, known := loaded[f.Name]
@@ -49,7 +49,8 @@ func (l *ledger) Changes(ctx context.Context) (Changes, error) {
 	return changes, nil
 }
 
-func byName(files []File) map[string]File {
+// ByName indexes files by their names.
+func ByName(files []File) map[string]File {
 	named := make(map[string]File, len(files))
 	for _, f := range files {
 		named[f.Name] = f
@@ -110,7 +111,7 @@ func (l *ledger) Review(b Batch) Review {
 // renamed lists the files that are gone, and that a batch contains under a new name.
 func (l *ledger) renamed(b Batch) (names []string) {
 	type delivery struct{ digest, written string }
-	read, changed := map[delivery]bool{}, byName(l.changed)
+	read, changed := map[delivery]bool{}, ByName(l.changed)
 	for _, f := range b.Files {
 		if _, isNew := changed[f.Name]; isNew && f.Written() != "" {
 			read[delivery{f.Digest, f.Written()}] = true
@@ -125,7 +126,7 @@ func (l *ledger) renamed(b Batch) (names []string) {
 }
 
 func (l *ledger) Advance(b Batch, restart bool) Position {
-	files := byName(slices.Concat(l.from.Files, l.restamped))
+	files := ByName(slices.Concat(l.from.Files, l.restamped))
 	if b.Window.Whole() && (restart || l.reader.FindsDeletes) {
 		clear(files)
 	}
@@ -138,12 +139,12 @@ func (l *ledger) Advance(b Batch, restart bool) Position {
 	for _, name := range l.renamed(b) {
 		delete(files, name)
 	}
-	maps.Copy(files, byName(b.Files))
+	maps.Copy(files, ByName(b.Files))
 	p := Position{Staging: l.shape.Step.Name, Source: l.shape.Origin(), Watermark: "no files"}
 	if n := len(l.shape.Files); n > 0 {
 		p.Watermark = fmt.Sprintf("%s (file %d)", l.shape.Files[n-1].Name, n)
 	}
-	if !maps.Equal(files, byName(l.from.Files)) { // otherwise the saved ledger stands
+	if !maps.Equal(files, ByName(l.from.Files)) { // otherwise the saved ledger stands
 		p.Files = slices.AppendSeq([]File{}, maps.Values(files))
 	}
 	return p

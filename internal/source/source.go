@@ -117,7 +117,7 @@ func (s *Shape) VersionColumn() string {
 	if s.Cursor != nil {
 		return s.Cursor.Column
 	}
-	if s.Step.Kind == project.Files && slices.Contains(s.Names(), FileColumn) {
+	if s.NamesFiles() {
 		return FileColumn
 	}
 	return ""
@@ -214,4 +214,9 @@ type Outcome struct {
 	Rejects []Reject
 	// Place, if not nil, says where the nth row of the stream came from, counting from 1.
 	Place func(row int64) string
+}
+
+// NamesFiles reports whether the rows come from files, each with the name of its own.
+func (s *Shape) NamesFiles() bool {
+	return s.Step.Kind == project.Files && slices.Contains(s.Names(), FileColumn)
 }

@@ -22,6 +22,15 @@ func Definitions(columns []source.Column) string {
 
 // Alterations is the statement that makes a table have these columns, or empty if it has. A column whose type changes loses its values.
 func Alterations(t *catalog.Table, columns []source.Column) string {
+	return alterations(t, columns, func(source.Column) string { return "NULL" })
+}
+
+// Conversions is Alterations, except that a column whose type changes has its values cast.
+func Conversions(t *catalog.Table, columns []source.Column) string {
+	return alterations(t, columns, func(c source.Column) string { return sqltext.Ident(c.Name) + "::" + c.Type })
+}
+
+func alterations(t *catalog.Table, columns []source.Column, value func(source.Column) string) string {
 	var changes []string
 	for _, have := range t.Names() {
 		if !slices.ContainsFunc(columns, func(c source.Column) bool { return c.Name == have }) {
@@ -32,7 +41,7 @@ func Alterations(t *catalog.Table, columns []source.Column) string {
 		if have := t.Column(want.Name); have == nil {
 			changes = append(changes, "ADD "+Definitions([]source.Column{want}))
 		} else if have.Type != want.Type {
-			changes = append(changes, "ALTER "+sqltext.Ident(want.Name)+" TYPE "+want.Type+" USING NULL")
+			changes = append(changes, "ALTER "+sqltext.Ident(want.Name)+" TYPE "+want.Type+" USING "+value(want))
 		}
 	}
 	if len(changes) == 0 {
