@@ -30,6 +30,14 @@ type State struct {
 	LoadedAt      time.Time
 }
 
+// IsPrivate reports whether the state is that of a step's private copy.
+func (s State) IsPrivate() bool { return strings.HasPrefix(s.Step, "etl.") }
+
+// IsFor reports whether a load with a step's parameter values goes by the state. A copy's has only the values that bear on it.
+func (s State) IsFor(params project.Params) bool {
+	return s.Params.Within(params) && (s.IsPrivate() || len(s.Params) == len(params))
+}
+
 const stateColumns = `project, step, params, staging, watermark, held_value, held_by, source, revision, definition, layout,
 	key_derivation, inputs, table_life, table_version, has_rows, repeated_keys, unmatched, kept_edit, loaded_at`
 

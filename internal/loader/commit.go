@@ -79,7 +79,7 @@ func (l tableLoad) commitAll(ctx context.Context, writes []written) ([]*etl.Stat
 		if others, err = l.settleOthers(ctx, w); err != nil {
 			return nil, err
 		}
-		if err := l.dropUnused(ctx, w); err != nil {
+		if err := l.dropUnused(ctx, w, w.Owner); err != nil {
 			return nil, err
 		}
 	}
@@ -139,7 +139,7 @@ func (l tableLoad) settleOthers(ctx context.Context, w written) (changed []*etl.
 			if err := other.Delete(ctx, l.c); err != nil {
 				return nil, err
 			}
-			if err := l.release(ctx, private.Owner{Project: other.Project, Step: other.Step, Params: other.Params}); err != nil {
+			if err := l.release(ctx, w, private.Owner{Project: other.Project, Step: other.Step, Params: other.Params}); err != nil {
 				return nil, err
 			}
 		case l.ranged(w.Target) && lostRows:
@@ -156,12 +156,12 @@ func (l tableLoad) settleOthers(ctx context.Context, w written) (changed []*etl.
 	return changed, nil
 }
 
-// release drops all that is kept for a state that has gone.
-func (l tableLoad) release(ctx context.Context, owner private.Owner) error {
+// release drops all that is kept for a state that a write has superseded, unless the write uses it too.
+func (l tableLoad) release(ctx context.Context, w written, owner private.Owner) error {
 	if err := refresh.Forget(ctx, l.c, owner); err != nil {
 		return err
 	}
-	return l.Private.Keep(ctx, l.c, owner)
+	return l.dropUnused(ctx, w, owner)
 }
 
 // logWrite puts a committed write in the step's log entry.

@@ -2,9 +2,7 @@ package loader
 
 import (
 	"context"
-	"maps"
 	"slices"
-	"strings"
 
 	"nightload/internal/etl"
 	"nightload/internal/pg"
@@ -20,7 +18,7 @@ func StatesByStep(ctx context.Context, c *pg.Conn, project string) (map[string][
 		return nil, err
 	}
 	var tables private.Registry
-	if slices.ContainsFunc(states, func(s etl.State) bool { return strings.HasPrefix(s.Step, "etl.") }) {
+	if slices.ContainsFunc(states, etl.State.IsPrivate) {
 		tables, err = private.List(ctx, c, project)
 	}
 	byStep := map[string][]etl.State{}
@@ -38,5 +36,5 @@ func StatesByStep(ctx context.Context, c *pg.Conn, project string) (map[string][
 func (p *Planner) Positions(ctx context.Context, c *pg.Conn, step *project.Step) ([]etl.State, error) {
 	byStep, err := StatesByStep(ctx, c, p.Project.Config.Name)
 	params := plan.StateParams(step, p.Graph.Staged(step), p.Request.Values)
-	return slices.DeleteFunc(byStep[step.Name], func(s etl.State) bool { return !maps.Equal(s.Params, params) }), err
+	return slices.DeleteFunc(byStep[step.Name], func(s etl.State) bool { return !s.IsFor(params) }), err
 }

@@ -148,18 +148,19 @@ func (l tableLoad) kept(ctx context.Context, t *Target) (*merge.Kept, error) {
 	if err := l.c.Begin(ctx); err != nil {
 		return nil, err
 	}
-	_, created, err := private.Ensure(ctx, l.c, t.Owner, spec)
+	owner := t.recordOwner(t.Owner)
+	_, created, err := private.Ensure(ctx, l.c, owner, spec)
 	if isBadCast(err) { // a migration has given the keys other values
 		if err := l.c.Exec(ctx, "DROP TABLE "+spec.Name.SQL()); err != nil {
 			return nil, err
 		}
-		_, created, err = private.Ensure(ctx, l.c, t.Owner, spec)
+		_, created, err = private.Ensure(ctx, l.c, owner, spec)
 	}
 	return &merge.Kept{Table: spec.Name, New: created}, err
 }
 
-// dropUnused drops the private tables that a table's plan no longer has.
-func (l tableLoad) dropUnused(ctx context.Context, w written) error {
+// dropUnused drops those of an owner's private tables that a write's plan does not have.
+func (l tableLoad) dropUnused(ctx context.Context, w written, owner private.Owner) error {
 	t := w.Target
 	names := []sqltext.Name{t.KeptSpec().Name}
 	if w.refreshed != nil {
@@ -168,5 +169,5 @@ func (l tableLoad) dropUnused(ctx context.Context, w written) error {
 	for _, copied := range t.Copies {
 		names = append(names, copied.Plan.Target.Name)
 	}
-	return l.Private.Keep(ctx, l.c, t.Owner, names...)
+	return l.Private.Keep(ctx, l.c, owner, names...)
 }

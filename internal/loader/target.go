@@ -28,6 +28,12 @@ type planned struct {
 	copies []*planned
 }
 
+// recordOwner is the owner of the table's copies and kept keys.
+func (p *planned) recordOwner(owner private.Owner) private.Owner {
+	owner.Params = p.Plan.RecordParams(owner.Params)
+	return owner
+}
+
 // Target is a planned table, and what is known of its earlier loads.
 type Target struct {
 	*planned
@@ -81,7 +87,7 @@ func (p *Planner) Target(ctx context.Context, c *pg.Conn, f plan.File) (*Target,
 	reload := slices.Contains(p.Request.Reload, step.Name)
 	t.Facts.Asked = reload || p.Request.Full && step.Layer == project.DWH || p.Request.Force && t.Plan.Tracked() == nil
 	for _, planned := range table.copies {
-		copied, err := p.recall(ctx, c, planned, owner)
+		copied, err := p.recall(ctx, c, planned, table.recordOwner(owner))
 		if err != nil {
 			return nil, err
 		}
@@ -118,7 +124,7 @@ func (p *Planner) planTable(ctx context.Context, c *pg.Conn, f plan.File, owner 
 		if in.Copy == nil {
 			continue
 		}
-		copied, err := p.planCopy(ctx, c, f.Step, in, owner)
+		copied, err := p.planCopy(ctx, c, f.Step, in, table.recordOwner(owner))
 		if err != nil {
 			return nil, err
 		}
@@ -252,6 +258,6 @@ func (t *Target) KeptSpec() private.Spec {
 	for _, name := range t.Plan.Key {
 		spec.Columns = append(spec.Columns, source.Column{Name: name, Type: t.Plan.KeyType(name)})
 	}
-	spec.Name, spec.Convert = t.Owner.Name("kept", t.Plan.Key...), true
+	spec.Name, spec.Convert = t.recordOwner(t.Owner).Name("kept", t.Plan.Key...), true
 	return spec
 }

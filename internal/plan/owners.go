@@ -40,6 +40,19 @@ func (t *Table) owner(params project.Params) string {
 	return params.Only(selective).String()
 }
 
+// RecordParams are those of a state's values that its copies and kept keys belong to. These
+// outlast a value that only computes the file's columns, as they could not be made again.
+func (t *Table) RecordParams(params project.Params) project.Params {
+	if len(t.Constants) > 0 { // each value may have rows of its own
+		return params
+	}
+	names := t.Step.Outline.Selective
+	for _, in := range t.Inputs {
+		names = slices.Concat(names, in.Shape.Step.Params)
+	}
+	return params.Only(names)
+}
+
 // Shares reports whether another state's rows stay beside those of this one.
 func (t *Table) Shares(state, other etl.State) bool {
 	sameNames := slices.Equal(slices.Sorted(maps.Keys(other.Params)), slices.Sorted(maps.Keys(state.Params)))

@@ -4,7 +4,6 @@ package private
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
@@ -28,6 +27,9 @@ func (o Owner) Name(purpose string, parts ...string) sqltext.Name {
 	digest := sqltext.Digest(append([]string{o.Project, o.Step, o.Params.String()}, parts...)...)
 	return sqltext.Name{Schema: "etl", Name: purpose + "_" + digest}
 }
+
+// owns also counts the tables that only some of the owner's values bear on.
+func (o Owner) owns(t Table) bool { return t.Step == o.Step && t.Params.Within(o.Params) }
 
 // Table is a row of etl.private_table.
 type Table struct {
@@ -64,15 +66,13 @@ func (r Registry) Drop(ctx context.Context, c *pg.Conn, unwanted func(Table) boo
 
 // Has reports whether an owner has a table for a purpose.
 func (r Registry) Has(o Owner, purpose string) bool {
-	return slices.ContainsFunc(r, func(t Table) bool {
-		return t.Step == o.Step && maps.Equal(t.Params, o.Params) && strings.HasPrefix(t.Name, purpose+"_")
-	})
+	return slices.ContainsFunc(r, func(t Table) bool { return o.owns(t) && strings.HasPrefix(t.Name, purpose+"_") })
 }
 
 // Keep drops all of an owner's tables but those named.
 func (r Registry) Keep(ctx context.Context, c *pg.Conn, o Owner, names ...sqltext.Name) error {
 	return r.Drop(ctx, c, func(t Table) bool {
-		return t.Step == o.Step && maps.Equal(t.Params, o.Params) && !slices.Contains(names, sqltext.Name{Schema: "etl", Name: t.Name})
+		return o.owns(t) && !slices.Contains(names, sqltext.Name{Schema: "etl", Name: t.Name})
 	})
 }
 

@@ -213,3 +213,13 @@ func (p *Project) CheckJob(job *Job) error {
 	_, err := p.Params(job, missing)
 	return err
 }
+
+// Within reports whether all has each of these values.
+func (p Params) Within(all Params) bool {
+	for name, value := range p {
+		if other, has := all[name]; !has || other != value {
+			return false
+		}
+	}
+	return true
+}

@@ -141,7 +141,7 @@ func Set(ctx context.Context, l *loader.Loader, req *loader.Request, text string
 		state := etl.State{
 			Project: run.Log.Project, Step: r.step.Name, Params: plan.StateParams(r.step, run.Graph.Staged(r.step), req.Values),
 		}
-		if i := slices.IndexFunc(states, func(s etl.State) bool { return s.Params.String() == state.Params.String() }); i >= 0 {
+		if i := slices.IndexFunc(states, func(s etl.State) bool { return s.IsFor(state.Params) }); i >= 0 {
 			state = states[i]
 		}
 		state.Position = position
