@@ -164,7 +164,9 @@ func (p *Planner) planCopy(ctx context.Context, c *pg.Conn, reader *project.Step
 		return !slices.Contains(in.Copy.PrimaryKey, c.Name)
 	})
 	name := owner.Name(copyPurpose, from.Name, p.Request.Values.Only(from.Params).String(), storage.Definitions(key))
-	spec := private.Spec{Name: name, Columns: in.Copy.Columns, PrimaryKey: in.Copy.PrimaryKey, Index: in.Copy.Index, Convert: in.Copy.Irreplaceable}
+	spec := private.Spec{
+		Name: name, Columns: in.Copy.Columns, PrimaryKey: in.Copy.PrimaryKey, Index: in.Copy.Index, Convert: in.Copy.Irreplaceable,
+	}
 	table, _, err := private.Ensure(ctx, c, owner, spec)
 	if spec.Convert && isBadCast(err) {
 		return nil, reader.Errorf("the rows that it has loaded of %s do not fit that table's new types: "+

@@ -25,7 +25,8 @@ type suspect struct {
 // of a value that it cannot convert, so they are found by running the file on halves of the staging table.
 func blame(ctx context.Context, t target, job *Job, err error) error {
 	if pg.Code(err) == pg.UniqueViolation && t.Mirrors() { // it keeps no deleted rows
-		return pg.Locate(err, t.Query, map[string]string{pg.UniqueViolation: "Have the file give one row for each value, or drop that index."})
+		const advice = "Have the file give one row for each value, or drop that index."
+		return pg.Locate(err, t.Query, map[string]string{pg.UniqueViolation: advice})
 	}
 	err = pg.Locate(err, t.Query, Advice)
 	code := pg.Code(err)
