@@ -70,7 +70,7 @@ func (l *lab) newStar(scale float64) *star {
 		definition := fmt.Sprintf("%s (id int PRIMARY KEY, %s, updated_at timestamptz NOT NULL)", t.name, t.columns)
 		s.schema += "CREATE TABLE dwh." + definition + ";\n"
 		s.addTable(t.name, "updated_at", "")
-		fill := fmt.Sprintf(`INSERT INTO %s SELECT id, %s, timestamptz '2020-01-01' + id * interval '1095 days' / %d
+		fill := fmt.Sprintf(`INSERT INTO %s SELECT id, %s, timestamptz '2020-01-01' + id::float8 / %d * interval '1095 days'
 			FROM generate_series(1, %[3]d) id`, t.name, s.expand(t.values), t.rowsAt(scale))
 		l.sql("src", "CREATE TABLE "+definition, fill, "CREATE INDEX ON "+t.name+" (updated_at)", "VACUUM ANALYZE "+t.name)
 	}

@@ -66,6 +66,7 @@ SELECT id FROM customers c WHERE NOT EXISTS (SELECT FROM orders o WHERE o.custom
 SELECT id FROM customers c WHERE EXISTS (SELECT * FROM orders o WHERE o.customer = c.id AND o.rush)
 SELECT id FROM customers c WHERE NOT EXISTS (SELECT FROM orders o JOIN lines l ON l.order_id = o.id WHERE o.customer = c.id AND l.qty > 2)
 SELECT id FROM customers WHERE id IN (SELECT customer FROM orders GROUP BY 1 HAVING count(*) > 2) OR region = 1
+SELECT name FROM customers WHERE id IN (SELECT customer FROM orders o WHERE id % 4 < (SELECT sum(qty) FROM lines l WHERE l.order_id = o.id))
 SELECT id FROM orders WHERE id NOT IN (SELECT order_id FROM lines)
 SELECT id FROM orders WHERE (id, customer) IN (SELECT order_id, product FROM lines)
 SELECT status, count(*) AS n FROM orders o WHERE EXISTS (SELECT FROM lines l WHERE l.order_id = o.id AND l.qty > 1) GROUP BY 1
