@@ -28,6 +28,18 @@ var (
 		sound:  "!narrowed(c.target, job) && (!c.OneToOne || !c.TracesIdentity())",
 		broken: "false",
 	}
+	movedKeysStay = brokenRule{
+		name:   "a key that lost its rows to an update counts as deleted",
+		file:   "merge/departures.go",
+		sound:  "if err != nil || !found {",
+		broken: "if err != nil || !found || found {",
+	}
+	copiesKeepDeleted = brokenRule{
+		name:   "a private copy keeps deleted rows",
+		file:   "plan/copy.go",
+		sound:  "shape.Uniques[0], `-- @deletes = \"remove\"`",
+		broken: "shape.Uniques[0], `-- @deletes = \"keep\"`",
+	}
 )
 
 // build returns the path of a program that has the fault.

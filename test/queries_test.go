@@ -46,7 +46,7 @@ func TestQueries(t *testing.T) {
 // TestQueriesCanFail builds the program with a fault put in, and expects a wrong table.
 func TestQueriesCanFail(t *testing.T) {
 	t.Parallel()
-	for _, rule := range []brokenRule{filteredRowsStay} {
+	for _, rule := range []brokenRule{movedKeysStay, copiesKeepDeleted} {
 		t.Run(rule.name, func(t *testing.T) {
 			tally := newQueryTally()
 			isWrong := func(f queryFinding) bool { return f.wrong }
