@@ -24,6 +24,8 @@ const (
 // Unfollowed says why a table that is not loaded row by row cannot follow the changes of all its inputs.
 func (t *Table) Unfollowed() Reason {
 	switch {
+	case t.Step.Refresh == project.Full:
+		return Reason{Cause: SetToFull}
 	case t.Tree == nil:
 		return Reason{NotUnderstood, t.Unknown}
 	case t.Step.Lookups == project.AsLoaded:

@@ -96,6 +96,7 @@ func TestRead(t *testing.T) {
 		{"an ordinary night", lookup, func(*Facts) {}, ""},
 		{"a first load", lookup, func(f *Facts) { f.Loaded = false }, FirstLoad},
 		{"--full", lookup, func(f *Facts) { f.Asked = true }, AskedFor},
+		{"a setting", "-- @refresh = 'full'\n" + lookup, func(*Facts) {}, SetToFull},
 		{"a truncated table", lookup, func(f *Facts) { f.Generation = "next" }, Recreated},
 		{"an emptied table", lookup, func(f *Facts) { f.Emptied = true }, Emptied},
 		{"a replaced view at the source", lookup, func(f *Facts) { f.State.Revision = "0" }, SourceRevised},
@@ -132,6 +133,7 @@ func TestRefresh(t *testing.T) {
 		{"a few changes", grouped, 10, "w", Incremental, InputChanged},
 		{"most rows changed", grouped, 9000, "w", Full, ManyChanges},
 		{"a write by hand", grouped, 0, "other", Full, WrittenSince},
+		{"a setting", "-- @refresh = 'full'\n" + grouped, 10, "w", Full, SetToFull},
 		{"a window across keys", running, 1, "w", Full, AcrossKeys},
 	} {
 		table := planFile(t, c.file)

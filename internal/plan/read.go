@@ -215,6 +215,8 @@ func (t *Table) Refresh(f Facts, changes []CopyChange) Refresh {
 	}
 	name, by := changed[0].Name().String(), t.KeyedBy(changed)
 	switch {
+	case t.Step.Refresh == project.Full:
+		return Refresh{Way: Full, Why: Reason{Cause: SetToFull}}
 	case len(t.Key) == 0:
 		return Refresh{Way: Full, Why: Reason{InputChanged, name}}
 	case len(by) == 0:

@@ -42,6 +42,7 @@ const (
 	NoStaging     Cause = "the file reads no staging table"
 	IsMart        Cause = "a mart contains exactly its result"
 	Replaces      Cause = `@mode = "replace"`
+	SetToFull     Cause = `@refresh = "full"`
 	NotUnderstood Cause = "the file uses %s"
 	ReadIndirect  Cause = "%s is read through a view or function"
 	SeveralInputs Cause = "the file reads several staging tables"

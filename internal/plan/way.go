@@ -43,6 +43,9 @@ func (t *Table) chooseWay() error {
 		t.Distinct = t.Single && t.passesSourceKey()
 	}
 	t.Driver, t.NotRowByRow = t.findDriver()
+	if t.Driver != nil && t.Step.Refresh == project.Full {
+		t.Driver.AlwaysFull = Reason{Cause: SetToFull}
+	}
 	if t.Driver != nil && t.Driver.Identified && len(t.Step.Key) == 0 {
 		// Otherwise a row would be doubled when the rest of its key changed, such as the date in a partitioned table's.
 		t.Primary.Keys = t.identifying(t.Primary)

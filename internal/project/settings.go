@@ -61,6 +61,7 @@ type Settings struct {
 	Lookups      string `toml:"lookups" in:"dwh" of:"follow as_loaded"`
 	AllowRemoval bool   `toml:"allow_removal" in:"dwh"`
 
+	Refresh string `toml:"refresh" in:"dwh marts" of:"auto full"`
 	// Changes names the inputs whose changes the author expects to be followed. Its values are not used.
 	Changes map[string]Names `toml:"changes" in:"marts"`
 
@@ -79,6 +80,7 @@ const (
 	AsLoaded = "as_loaded"
 	Warn     = "warn"
 	Auto     = "auto"
+	Full     = "full"
 )
 
 var (
