@@ -43,7 +43,8 @@ func (c *Conn) Send(ctx context.Context, b *Batch) error {
 
 // LastValue runs statements in one round trip and one transaction, and returns the first value of the last.
 func (c *Conn) LastValue(ctx context.Context, sql string) (string, error) {
-	value, err := lastValue(ctx, c.pooled.Conn(), sql)
+	results, _ := c.send(ctx, sql)
+	value, err := lastOf(results)
 	return value, failed(sql, err)
 }
 
