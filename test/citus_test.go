@@ -196,6 +196,8 @@ SELECT tenant, count(*) AS n FROM dwh.t GROUP BY 1;
 	w.wh("UPDATE dwh.t SET id = 0 WHERE id = 2")
 	w.run("run")
 	w.want(stepSQL("marts.m", "detail->>'why'"), "dwh.t changed")
+	w.want("SELECT name FROM etl.private_table WHERE step = 'marts.m'", "")
+	w.says(0, "dwh.t is a Citus table", "explain")
 }
 
 // plain is a server without Citus, for a test that chooses a deadlock's victim or restores a dump.

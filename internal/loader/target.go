@@ -116,6 +116,9 @@ func (p *Planner) planTable(ctx context.Context, c *pg.Conn, f plan.File, owner 
 		return nil, missingTable(ctx, c, f.Step)
 	}
 	f.LookupsChange = p.lookupsChange(f.Step, owner)
+	if f.Distributed, err = storage.FirstDistributed(ctx, c, f.Depends.Tables); err != nil {
+		return nil, err
+	}
 	table, err := newPlanned(ctx, c, f, target)
 	if err != nil {
 		return nil, err

@@ -79,7 +79,7 @@ func spell(t target, job *Job, empty bool, objects []storage.Rebuildable) []stri
 func spellEvaluation(t target, job *Job) (e evaluated, list []string) {
 	if len(job.By) > 0 {
 		affected := affectedKeys(t, job)
-		e.only, list = &keySet{rows: affected.Name, columns: job.By}, []string{affected.SQL}
+		e.only, list = &keySet{rows: storage.Subquery(affected.Name), columns: job.By}, []string{affected.SQL}
 	}
 	e.view = e.overCopies(job.Copies)
 	if isDistinct(t.Table, false) && staysQuery(t, e.view) {

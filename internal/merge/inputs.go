@@ -52,7 +52,7 @@ func inputs(ctx context.Context, t target, job *Job) (view, error) {
 		if err := t.work.Sample(ctx, affected.Name, max(count, 1001), nil); err != nil { // its size decides whether the indexes are used
 			return v, err
 		}
-		only, err := probeKeys(ctx, t, affected.Name, job.By)
+		only, err := probeKeys(ctx, t, storage.Subquery(affected.Name), job.By)
 		if err != nil {
 			return v, err
 		}

@@ -28,6 +28,8 @@ func (t *Table) Unfollowed() Reason {
 		return Reason{Cause: SetToFull}
 	case t.Tree == nil:
 		return Reason{NotUnderstood, t.Unknown}
+	case t.Distributed != "":
+		return Reason{Unfollowable, t.Distributed + " is a Citus table, whose changes are not logged"}
 	case t.Step.Lookups == project.AsLoaded:
 		return Reason{Unfollowable, `@lookups = "as_loaded"`}
 	case t.Step.OnEdit == project.Keep:

@@ -36,6 +36,21 @@ func readPlacement(ctx context.Context, c *pg.Conn, oid uint32) (*placement, err
 	return &found[0], err
 }
 
+// FirstDistributed names the first of some tables that Citus stores. It is empty if there is none.
+func FirstDistributed(ctx context.Context, c *pg.Conn, tables []sqltext.Name) (string, error) {
+	if !c.Citus() {
+		return "", nil
+	}
+	names := make([]string, len(tables))
+	for i, table := range tables {
+		names[i] = table.String()
+	}
+	return pg.Value[string](ctx, c, `
+		SELECT coalesce(min(nspname || '.' || relname), '')
+		FROM pg_dist_partition JOIN pg_class c ON c.oid = logicalrelid JOIN pg_namespace n ON n.oid = relnamespace
+		WHERE nspname || '.' || relname = ANY ($1::text[])`, names)
+}
+
 // citus is a table that Citus stores. The copies of a row have places of their own, so
 // its address is its identity, or for want of one the digest of all its values.
 type citus struct {
@@ -158,8 +173,11 @@ func (t citus) Beside(w *Work, purpose, query string) Scratch {
 // Send stores the keys first, as a function that catches errors cannot run while rows are being sent.
 func (citus) Send(ctx context.Context, w *Work, purpose, keys string) (string, error) {
 	name, _, err := w.Table(ctx, "sent_"+purpose, "SELECT DISTINCT * FROM "+keys+" k")
-	return "(TABLE " + name + ")", err
+	return Subquery(name), err
 }
+
+// Subquery is a table of this server in a form that Citus can join to its own tables.
+func Subquery(table string) string { return "(TABLE " + table + ")" }
 
 // Gather copies the rows to the coordinator.
 func (t citus) Gather(ctx context.Context, w *Work, purpose, condition string) (string, error) {
