@@ -47,6 +47,12 @@ func newSimulation(t *testing.T, seed uint64, sourceServer, warehouseServer *ser
 	s.world = newWorld(t, string(archive), sourceServer, warehouseServer)
 	s.env = append(s.env, "WAIT=10ms")
 	s.forceIncremental()
+	if s.warehouse.server.nodes != nil { // Citus refuses a correlated subquery or an outer join that crosses shards
+		s.world.write("sql/dwh/derived.sql", `-- @allow_removal = true
+			WITH s AS MATERIALIZED (TABLE dwh.shards)
+			SELECT j.customer, count(*) AS n, max(s.v) AS v FROM dwh.joined j LEFT JOIN s USING (id) GROUP BY 1`)
+		s.world.write("sql/marts/unordered.sql", "SELECT id, v FROM dwh.items WHERE id NOT IN (SELECT parent FROM dwh.orders)")
+	}
 	return s
 }
 
@@ -217,7 +223,7 @@ func (s *simulation) writeByHand() {
 
 // undoWritesByHand takes out of dwh.items what no run would, and a fresh load could not know. The source's values are below 1000.
 func (s *simulation) undoWritesByHand() {
-	if s.wh("SELECT EXISTS (SELECT FROM dwh.items WHERE id < 0 OR v >= 1000)") == "t" {
+	if s.wh("SELECT count(*) > 0 FROM dwh.items WHERE id < 0 OR v >= 1000") == "t" {
 		s.wh("DELETE FROM dwh.items WHERE id < 0; UPDATE dwh.items SET v = v % 1000 WHERE v >= 1000")
 	}
 }

@@ -299,7 +299,9 @@ func (w *world) contents() map[string]string {
 		return tables
 	}
 	for name := range strings.SplitSeq(names, "; ") {
-		tables[name] = w.wh(`SELECT whole_row - 'valid_from' - 'loaded_at' - 'sk' FROM ` + name + ` t, to_jsonb(t.*) whole_row
+		// Materialized, or else Citus's workers would spell the values, without sessionOptions.
+		tables[name] = w.wh(`WITH t AS MATERIALIZED (TABLE ` + name + `)
+			SELECT whole_row - 'valid_from' - 'loaded_at' - 'sk' FROM t, to_jsonb(t.*) whole_row
 			WHERE whole_row->>'valid_to' IS NULL AND whole_row->>'deleted_at' IS NULL ORDER BY 1`)
 	}
 	return tables
