@@ -29,6 +29,11 @@ func (l tableLoad) neededFiles(ctx context.Context, t *Target) ([]source.File, e
 	return slices.AppendSeq([]source.File{}, maps.Values(files)), nil
 }
 
+// looksUpFiles reports whether another input's rows, new ones too, may need a match in such files.
+func looksUpFiles(p *plan.Table) bool {
+	return slices.ContainsFunc(p.Inputs, func(in *plan.Input) bool { return in != p.Primary && p.NeedsFiles(in) })
+}
+
 func presentFiles(p *plan.Table) map[string]source.File {
 	var files []source.File
 	for _, in := range p.Inputs {

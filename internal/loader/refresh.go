@@ -63,6 +63,9 @@ func (l tableLoad) refresh(ctx context.Context, own fetched) error {
 		return err
 	}
 	job.Conflict = missingFile(t.Plan, own.ledger)
+	if job.Conflict != nil && looksUpFiles(t.Plan) {
+		return job.Conflict
+	}
 	refreshed, err := l.follow(ctx, t, decision, copies, changes)
 	if err != nil {
 		return err

@@ -198,7 +198,7 @@ func (t *Table) isLookup(other *Input) bool {
 	if t.Step.Deletes == project.Remove || len(t.Primary.Shape.Uniques) == 0 {
 		return true
 	}
-	if t.keepsFiles(other) && other.Shape.NamesFiles() { // only a copy has the rows of those that are cleared away
+	if t.keepsFiles(other) { // the rows of those that are cleared away must go on counting
 		return false
 	}
 	return t.direct(other.Staged) && analyze.OnlyAdorns(t.Tree, other.Name())

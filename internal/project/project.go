@@ -116,6 +116,9 @@ func (p *Project) Find(typed string) (*Step, error) {
 // Job finds a job; the empty name is no job.
 func (p *Project) Job(name string) (*Job, error) {
 	job, ok := p.Config.Jobs[name]
+	if layer, _, isStep := strings.Cut(name, "."); !ok && isStep && slices.Contains(Layers, Layer(layer)) {
+		return nil, Invalid(fmt.Errorf("config.toml has no job %q: to name a step, write --select %[1]s", name))
+	}
 	if !ok && name != "" {
 		return nil, Invalid(fmt.Errorf("config.toml has no job %q%s", name, suggest.OrList(name, slices.Collect(maps.Keys(p.Config.Jobs)))))
 	}
